@@ -1,0 +1,80 @@
+"""Certified global optima of the Bethe free energy for binary pairwise models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from meshcut import baselines, meshes, theory
+    from meshcut.baselines.bounds import bound_log_z
+    from meshcut.baselines.loops import loop_series
+    from meshcut.energy.objective import free_energy, gradient, hessian
+    from meshcut.errors import MeshcutError
+    from meshcut.formats import load_solution, read, save_solution, write
+    from meshcut.model.core import Model
+    from meshcut.model.counting import Counting
+    from meshcut.solution import Solution, Status
+    from meshcut.solver.certify import solve
+    from meshcut.solver.fixed_mesh import solve_on_mesh
+    from meshcut.solver.most_probable import map_assignment
+    from meshcut.studies import study
+
+__all__ = [
+    "Counting",
+    "MeshcutError",
+    "Model",
+    "Solution",
+    "Status",
+    "baselines",
+    "bound_log_z",
+    "free_energy",
+    "gradient",
+    "hessian",
+    "load_solution",
+    "loop_series",
+    "map_assignment",
+    "meshes",
+    "read",
+    "save_solution",
+    "solve",
+    "solve_on_mesh",
+    "study",
+    "theory",
+    "write",
+]
+
+# Names load on first use, so that `meshcut --help` does not wait for Numba.
+_SUBMODULES = ("baselines", "meshes", "theory")
+_HOMES = {
+    "Counting": "model.counting",
+    "MeshcutError": "errors",
+    "Model": "model.core",
+    "Solution": "solution",
+    "Status": "solution",
+    "bound_log_z": "baselines.bounds",
+    "free_energy": "energy.objective",
+    "gradient": "energy.objective",
+    "hessian": "energy.objective",
+    "load_solution": "formats",
+    "loop_series": "baselines.loops",
+    "map_assignment": "solver.most_probable",
+    "read": "formats",
+    "save_solution": "formats",
+    "solve": "solver.certify",
+    "solve_on_mesh": "solver.fixed_mesh",
+    "study": "studies",
+    "write": "formats",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"meshcut.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"meshcut.{_HOMES[name]}"), name)
+    if name == "__version__":
+        return import_module("importlib.metadata").version("meshcut")
+    raise AttributeError(f"module 'meshcut' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,62 @@
+"""Array types, and the checks that turn users' arguments into them."""
+
+import math
+import numbers
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meshcut.errors import ArgumentError, MeshcutError
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+# Products of three parameters stay finite below this.
+LARGEST_PARAMETER = 1e100
+
+_Array = TypeVar("_Array", bound=NDArray[Any])
+
+
+def frozen(array: _Array) -> _Array:
+    array.setflags(write=False)
+    return array
+
+
+def finite_floats(values: Any, name: str, error: type[MeshcutError] = ArgumentError) -> Floats:
+    """A float64 copy of `values`, or an error that names the first bad entry."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        array = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as cause:
+        raise error(f"{name} must hold real numbers: {cause}") from None
+    bad = ~(np.abs(array) <= LARGEST_PARAMETER)
+    if bad.any():
+        position = tuple(np.argwhere(bad)[0].tolist())
+        entry = f"{name}{list(position)}" if position else name
+        raise error(
+            f"{entry} is {array[position]}; use a finite number "
+            f"of size at most {LARGEST_PARAMETER:g}"
+        )
+    return array
+
+
+def finite_number(value: Any, name: str, error: type[MeshcutError] = ArgumentError) -> float:
+    array = finite_floats(value, name, error)
+    if array.ndim:
+        raise error(f"{name} must be one number, not an array of shape {array.shape}")
+    return float(array)
+
+
+def positive_number(value: Any, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+        raise ArgumentError(f"{name} must be a finite number above 0, not {value!r}")
+    return float(value)
+
+
+def whole_number(value: Any, name: str, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ArgumentError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return int(value)

@@ -1,0 +1,86 @@
+"""Limits on time and memory, and Ctrl-C, as one object that long loops poll."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import psutil
+
+from meshcut.arrays import positive_number
+from meshcut.solution import Status
+
+_SHARE_OF_FREE_MEMORY = 0.5
+
+
+class Stopped(Exception):
+    """Unwinds a computation to the caller that holds its best valid result."""
+
+    def __init__(self, status: Status) -> None:
+        super().__init__(status)
+        self.status = status
+
+
+def memory_allowed(memory_limit: float | None) -> float:
+    """The caller's limit in bytes, or by default a share of the machine's free memory."""
+    if memory_limit is None or memory_limit == math.inf:
+        return _SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available
+    return positive_number(memory_limit, "memory_limit")
+
+
+def describe_bytes(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB", "TB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} PB"
+
+
+class Budget:
+    """What one run may spend. A pickled copy keeps the seconds that were left."""
+
+    def __init__(self, time_limit: float | None = None, memory_limit: float | None = None) -> None:
+        unlimited = time_limit is None or time_limit == math.inf
+        seconds = math.inf if unlimited else positive_number(time_limit, "time_limit")
+        self._deadline = time.monotonic() + seconds
+        self.memory = memory_allowed(memory_limit)
+        self.interrupted = False
+
+    def stop_reason(self) -> Status | None:
+        if self.interrupted:
+            return Status.INTERRUPTED
+        return Status.TIME_LIMIT if time.monotonic() > self._deadline else None
+
+    def check(self) -> None:
+        """Raise `Stopped` once the time is up or the user has pressed Ctrl-C."""
+        if reason := self.stop_reason():
+            raise Stopped(reason)
+
+    @contextmanager
+    def catching_ctrl_c(self) -> Iterator[None]:
+        """Turn the first Ctrl-C into a stop at the next poll. A second one raises as usual."""
+        if (
+            threading.current_thread() is not threading.main_thread()
+            or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+        ):
+            yield
+            return
+
+        def note_interrupt(*_: object) -> None:
+            self.interrupted = True
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        signal.signal(signal.SIGINT, note_interrupt)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_deadline": self._deadline - time.monotonic()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _deadline=state["_deadline"] + time.monotonic())

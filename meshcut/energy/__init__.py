@@ -1,0 +1,1 @@
+"""The free energy: its value, derivatives, stationary points and local descent."""

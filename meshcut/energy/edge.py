@@ -1,0 +1,166 @@
+"""Scalar formulas for one variable and one edge, for kernels to call. See docs/method.md.
+
+A marginal is carried as its logit, which may be infinite. ρ is infinite for mean field.
+"""
+
+import math
+
+from meshcut.jit import formula
+
+Table = tuple[float, float, float, float]  # the entries 00, 01, 10, 11
+
+_LOG_2 = math.log(2.0)
+
+
+@formula
+def probabilities(logit: float) -> tuple[float, float]:
+    """q and 1 − q, each to full relative precision."""
+    odds = math.exp(-abs(logit))
+    large = 1.0 / (1.0 + odds)
+    return (large, odds * large) if logit >= 0 else (odds * large, large)
+
+
+@formula
+def softplus(x: float) -> float:
+    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
+
+
+@formula
+def log_add(a: float, b: float) -> float:
+    if a == b:
+        return a + _LOG_2
+    return max(a, b) + math.log1p(math.exp(-abs(a - b)))
+
+
+@formula
+def x_log_x(x: float) -> float:
+    return x * math.log(x) if x > 0 else 0.0
+
+
+@formula
+def entropy(q: float, p: float) -> float:
+    return -x_log_x(q) - x_log_x(p)
+
+
+@formula
+def field_from_cavity(cavity: float, weight: float, rho: float) -> float:
+    """ρ·m: the field that a variable with this cavity field sends along an edge."""
+    q, p = probabilities(cavity)
+    if math.isinf(rho):
+        return weight * q
+    w = weight / rho
+    if abs(w) < 0.1:
+        return rho * math.log1p(q * math.expm1(w))
+    if abs(w) < 500:
+        return rho * math.log(p + q * math.exp(w))
+    return rho * log_add(-softplus(cavity), w - softplus(-cavity))
+
+
+@formula
+def edge_table(q_i: float, p_i: float, q_j: float, p_j: float, w: float) -> Table:
+    """The table with these margins and odds ratio e^w, accurate in absolute terms."""
+    if w < 0:
+        q_j, p_j = p_j, q_j
+    difference = q_i * p_j - q_j * p_i
+    swapped = difference < 0
+    if swapped:
+        q_i, p_i, q_j, p_j, difference = q_j, p_j, q_i, p_i, -difference
+    t, s = math.exp(-abs(w)), -math.expm1(-abs(w))
+    b = difference + t * (q_j + p_i)
+    root = math.sqrt(b * b + 4 * s * t * q_j * p_i)
+    m01 = min(2 * t * q_j * p_i / (b + root), q_j, p_i) if b > 0 else 0.0
+    m10 = m01 + difference
+    m11 = 2 * q_i * q_j / (t + s * (q_i + q_j) + root) if q_j > 0 else 0.0
+    m00 = 2 * p_i * p_j / (t + s * (p_i + p_j) + root) if p_i > 0 else 0.0
+    if swapped:
+        m01, m10 = m10, m01
+    return (m01, m00, m11, m10) if w < 0 else (m00, m01, m10, m11)
+
+
+@formula
+def log_edge_table(logit_i: float, logit_j: float, w: float) -> Table:
+    """The logs of that table, for finite logits. Nothing underflows, whatever their size."""
+    if w < 0:
+        logit_j = -logit_j
+    swapped = logit_i < logit_j
+    if swapped:
+        logit_i, logit_j = logit_j, logit_i
+    q_i, p_i = -softplus(-logit_i), -softplus(logit_i)
+    q_j, p_j = -softplus(-logit_j), -softplus(logit_j)
+    t, s = -abs(w), math.log(-math.expm1(-abs(w)))
+    difference = q_i + p_j + math.log(-math.expm1(logit_j - logit_i))
+    b = log_add(difference, t + log_add(q_j, p_i))
+    root = 0.5 * log_add(2 * b, 2 * _LOG_2 + s + t + q_j + p_i)
+    m01 = _LOG_2 + t + q_j + p_i - log_add(b, root)
+    m10 = log_add(m01, difference)
+    m11 = _LOG_2 + q_i + q_j - log_add(log_add(t, root), s + log_add(q_i, q_j))
+    m00 = _LOG_2 + p_i + p_j - log_add(log_add(t, root), s + log_add(p_i, p_j))
+    if swapped:
+        m01, m10 = m10, m01
+    return (m01, m00, m11, m10) if w < 0 else (m00, m01, m10, m11)
+
+
+@formula
+def _cell_information(entry: float, excess: float, product: float) -> float:
+    return entry * math.log1p(excess / product) if product > 1e-290 else 0.0
+
+
+@formula
+def edge_energy(q_i: float, p_i: float, q_j: float, p_j: float, weight: float, rho: float) -> float:
+    """g = −W ξ + ρ I."""
+    if math.isinf(rho):
+        return -weight * q_i * q_j
+    w = weight / rho
+    m00, m01, m10, m11 = edge_table(q_i, p_i, q_j, p_j, w)
+    if abs(w) < 0.1:
+        # A difference of entropies would lose the digits that a large ρ multiplies.
+        covariance = math.expm1(w) * m01 * m10
+        information = (
+            _cell_information(m00, covariance, p_i * p_j)
+            + _cell_information(m01, -covariance, p_i * q_j)
+            + _cell_information(m10, -covariance, q_i * p_j)
+            + _cell_information(m11, covariance, q_i * q_j)
+        )
+    else:
+        joint = x_log_x(m00) + x_log_x(m01) + x_log_x(m10) + x_log_x(m11)
+        information = joint + entropy(q_i, p_i) + entropy(q_j, p_j)
+    return rho * information - weight * m11
+
+
+@formula
+def _finite_logit(logit: float, w: float) -> float:
+    """A stand-in for ±∞ that is too far out for the edge to tell the difference."""
+    return math.copysign(2 * abs(w) + 2000, logit) if math.isinf(logit) else logit
+
+
+@formula
+def edge_fields(logit_i: float, logit_j: float, weight: float, rho: float) -> tuple[float, float]:
+    """−∂g/∂q_i and −∂g/∂q_j: the fields ρ·m that the edge puts on i and on j."""
+    w = weight / rho
+    if max(abs(logit_i), abs(logit_j), abs(w)) < 20:
+        q_i, p_i = probabilities(logit_i)
+        q_j, p_j = probabilities(logit_j)
+        e00, e01, e10, _ = edge_table(q_i, p_i, q_j, p_j, w)
+        cavity_i, cavity_j = math.log(e10 / e00), math.log(e01 / e00)
+    else:
+        m00, m01, m10, _ = log_edge_table(_finite_logit(logit_i, w), _finite_logit(logit_j, w), w)
+        cavity_i, cavity_j = m10 - m00, m01 - m00
+    return field_from_cavity(cavity_j, weight, rho), field_from_cavity(cavity_i, weight, rho)
+
+
+@formula
+def edge_curvature(logit_i: float, logit_j: float, weight: float, rho: float) -> tuple[float, float]:
+    """The edge's Hessian, scaled by √v at each end: its diagonal and its off-diagonal entry.
+
+    With r the table's correlation, they are ρr²/(1 − r²) and −ρr/(1 − r²). Logits are finite.
+    """
+    log_variances = -softplus(logit_i) - softplus(-logit_i) - softplus(logit_j) - softplus(-logit_j)
+    w = weight / rho
+    if w == 0:
+        return 0.0, -weight * math.exp(0.5 * log_variances)
+    m00, m01, m10, m11 = log_edge_table(logit_i, logit_j, w)
+    log_t = log_add(m00 + m11 + log_add(m01, m10), m01 + m10 + log_add(m00, m11))
+    log_covariance = max(m00 + m11, m01 + m10) + math.log(-math.expm1(-abs(w)))
+    diagonal = rho * math.exp(2 * log_covariance - log_t)
+    across = abs(rho) * math.exp(log_covariance + 0.5 * log_variances - log_t)
+    return diagonal, -math.copysign(across, weight)

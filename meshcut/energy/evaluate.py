@@ -1,0 +1,98 @@
+"""The free energy of a `Problem`, its edge tables and its derivatives, at given logits."""
+
+import numpy as np
+
+from meshcut.arrays import Floats, Ints
+from meshcut.energy import edge
+from meshcut.energy.problem import Problem
+from meshcut.energy.rounding import add_compensated
+from meshcut.jit import kernel
+
+
+def sigmoid(logits: Floats) -> Floats:
+    odds = np.exp(-np.abs(logits))
+    return np.where(logits >= 0, 1.0, odds) / (1 + odds)
+
+
+def logit(q: Floats, p: Floats | None = None) -> Floats:
+    """log(q / p), where p = 1 − q may be given for its precision."""
+    with np.errstate(divide="ignore"):
+        return np.log(q) - (np.log1p(-q) if p is None else np.log(p))
+
+
+def energy(problem: Problem, logits: Floats) -> float:
+    """F."""
+    return _energy(
+        problem.theta, problem.c, problem.edges, problem.weights, problem.rho, problem.offset,
+        sigmoid(logits), sigmoid(-logits),
+    )  # fmt: skip
+
+
+@kernel
+def _energy(
+    theta: Floats, c: Floats, edges: Ints, weights: Floats, rho: Floats, offset: float,
+    q: Floats, p: Floats,
+) -> float:  # fmt: skip
+    total, lost = -offset, 0.0
+    for i in range(len(theta)):
+        term = -theta[i] * q[i] - c[i] * edge.entropy(q[i], p[i])
+        total, lost = add_compensated(total, lost, term)
+    for e in range(len(edges)):
+        i, j = edges[e, 0], edges[e, 1]
+        term = edge.edge_energy(q[i], p[i], q[j], p[j], weights[e], rho[e])
+        total, lost = add_compensated(total, lost, term)
+    return total + lost
+
+
+def pair_tables(problem: Problem, logits: Floats) -> Floats:
+    """The edge tables, indexed [edge, state of its first variable, state of its second]."""
+    tables = np.empty((len(problem.edges), 2, 2))
+    w = problem.weights / problem.rho
+    _pair_tables(problem.edges, w, sigmoid(logits), sigmoid(-logits), tables)
+    return tables
+
+
+@kernel
+def _pair_tables(edges: Ints, w: Floats, q: Floats, p: Floats, tables: Floats) -> None:
+    for e in range(len(edges)):
+        i, j = edges[e, 0], edges[e, 1]
+        m00, m01, m10, m11 = edge.edge_table(q[i], p[i], q[j], p[j], w[e])
+        tables[e, 0, 0], tables[e, 0, 1], tables[e, 1, 0], tables[e, 1, 1] = m00, m01, m10, m11
+
+
+def edge_fields(problem: Problem, logits: Floats) -> Floats:
+    """Shape (m, 2): the field ρ·m that each edge puts on its first and on its second variable."""
+    fields = np.empty((len(problem.edges), 2))
+    _edge_fields(problem.edges, problem.weights, problem.rho, logits, fields)
+    return fields
+
+
+@kernel
+def _edge_fields(edges: Ints, weights: Floats, rho: Floats, logits: Floats, fields: Floats) -> None:
+    for e in range(len(edges)):
+        fields[e, 0], fields[e, 1] = edge.edge_fields(
+            logits[edges[e, 0]], logits[edges[e, 1]], weights[e], rho[e]
+        )
+
+
+def energy_gradient(problem: Problem, logits: Floats) -> Floats:
+    """∂F/∂q."""
+    from_entropy = problem.c * np.where(problem.c == 0, 0.0, logits)
+    return from_entropy - problem.theta - problem.sum_at_variables(edge_fields(problem, logits))
+
+
+def scaled_hessian(problem: Problem, logits: Floats) -> tuple[Floats, Floats]:
+    """√v_i H_ij √v_j with v = q(1 − q), at finite logits: the diagonal, and one entry an edge."""
+    along, across = np.empty((2, len(problem.edges)))
+    _curvatures(problem.edges, problem.weights, problem.rho, logits, along, across)
+    return problem.c + problem.sum_at_variables(along), across
+
+
+@kernel
+def _curvatures(
+    edges: Ints, weights: Floats, rho: Floats, logits: Floats, along: Floats, across: Floats
+) -> None:
+    for e in range(len(edges)):
+        along[e], across[e] = edge.edge_curvature(
+            logits[edges[e, 0]], logits[edges[e, 1]], weights[e], rho[e]
+        )

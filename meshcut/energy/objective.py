@@ -1,0 +1,68 @@
+"""The free energy and its derivatives, as users call them."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from meshcut.arrays import Floats, finite_floats
+from meshcut.energy import evaluate
+from meshcut.energy.problem import Reduction
+from meshcut.errors import ArgumentError
+from meshcut.model.core import UNOBSERVED, Model
+from meshcut.model.counting import BETHE, Counting
+
+
+def free_energy(model: Model, q: ArrayLike, counting: Counting = BETHE) -> float:
+    """F(q) = −offset − Σ [θ_i q_i + c_i S(q_i)] + Σ [−W_ij ξ_ij + ρ_ij I_ij].
+
+    `q` holds P(x_i = 1) for every variable. −F(q) is a lower bound on the optimum's `log_z`.
+    """
+    reduction = Reduction(model, counting)
+    return evaluate.energy(reduction.problem, unobserved_logits(model, q))
+
+
+def gradient(model: Model, q: ArrayLike, counting: Counting = BETHE) -> Floats:
+    """∂F/∂q. It is infinite where q is 0 or 1 and c is not 0, and 0 for observed variables."""
+    reduction = Reduction(model, counting)
+    slopes = np.zeros(len(model.theta))
+    logits = unobserved_logits(model, q)
+    slopes[reduction.variables] = evaluate.energy_gradient(reduction.problem, logits)
+    return slopes
+
+
+def hessian(model: Model, q: ArrayLike, counting: Counting = BETHE) -> sparse.csr_array:
+    """The Hessian of F, for 0 < q < 1. The rows and columns of observed variables are 0."""
+    reduction = Reduction(model, counting)
+    problem, variables = reduction.problem, reduction.variables
+    logits = unobserved_logits(model, q)
+    if np.isinf(logits).any():
+        label = model.labels[variables[np.isinf(logits)][0]]
+        raise ArgumentError(f"q of variable {label!r} is 0 or 1; the Hessian needs 0 < q < 1")
+    diagonal, across = evaluate.scaled_hessian(problem, logits)
+    first, second = problem.edges.T
+    rows = np.concatenate([np.arange(problem.size), first, second])
+    columns = np.concatenate([np.arange(problem.size), second, first])
+    inverse_deviation = 2 * np.cosh(logits / 2)
+    with np.errstate(over="ignore"):
+        scaled = np.concatenate([diagonal, across, across])
+        values = scaled * (inverse_deviation[rows] * inverse_deviation[columns])
+    shape = (len(model.theta), len(model.theta))
+    return sparse.csr_array((values, (variables[rows], variables[columns])), shape=shape)
+
+
+def unobserved_logits(model: Model, q: ArrayLike) -> Floats:
+    """Check a user's marginals of every variable, and return the unobserved ones' logits."""
+    marginals = finite_floats(q, "q")
+    if marginals.shape not in (model.theta.shape, model.shape):
+        raise ArgumentError(
+            f"q has shape {marginals.shape}; give one probability for each of the "
+            f"{len(model.theta)} variables"
+        )
+    marginals = marginals.ravel()
+    is_free = model.observed == UNOBSERVED
+    wrong = np.where(is_free, (marginals < 0) | (marginals > 1), marginals != model.observed)
+    if wrong.any():
+        i = int(wrong.argmax())
+        allowed = "lie in [0, 1]" if is_free[i] else f"equal its observed state, {model.observed[i]}"
+        raise ArgumentError(f"q of variable {model.labels[i]!r} is {marginals[i]}; it must {allowed}")
+    return evaluate.logit(marginals[is_free])

@@ -1,0 +1,93 @@
+"""A free energy as flat arrays, and the way to it from a model with evidence and back."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from meshcut.arrays import Flags, Floats, Ints
+from meshcut.errors import FrustratedError
+from meshcut.model.core import UNOBSERVED, Model, require_model
+from meshcut.model.counting import BETHE, Counting, counting_arrays
+from meshcut.model.graph import Adjacency, adjacency, frustrated_cycle, signed_forest
+
+_CYCLE_SHOWN = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """F(q) = −offset − Σ [θ q + c S(q)] + Σ g(q_i, q_j). Kernels read the arrays; none writes."""
+
+    theta: Floats
+    c: Floats
+    edges: Ints
+    weights: Floats
+    rho: Floats
+    offset: float = 0.0
+
+    @classmethod
+    def of(cls, model: Model, counting: Counting = BETHE) -> "Problem":
+        """Every variable of the model, with no regard to evidence."""
+        require_model(model)
+        c, rho = counting_arrays(counting, model)
+        # Copies, because Numba would compile each kernel again for read-only arrays.
+        return cls(model.theta.copy(), c, model.edges.copy(), model.weights.copy(), rho, model.offset)
+
+    @property
+    def size(self) -> int:
+        return len(self.theta)
+
+    @cached_property
+    def adjacency(self) -> Adjacency:
+        return adjacency(self.size, self.edges)
+
+    def sum_at_variables(self, at_ends: Floats) -> Floats:
+        """Add up values of shape (m, 2), one for each edge end, or (m,), one for both ends."""
+        values = np.repeat(at_ends, 2) if at_ends.ndim == 1 else at_ends.ravel()
+        return np.bincount(self.edges.ravel(), values, self.size).astype(np.float64, copy=False)
+
+
+class Reduction:
+    """A model with its evidence folded into the fields: `problem` has the unobserved variables."""
+
+    def __init__(self, model: Model, counting: Counting = BETHE) -> None:
+        self.model = model
+        self.whole = self.problem = whole = Problem.of(model, counting)
+        is_free = model.observed == UNOBSERVED
+        self.variables: Ints = np.flatnonzero(is_free)
+        self.kept_edges: Flags = is_free[whole.edges[:, 0]] & is_free[whole.edges[:, 1]]
+        if is_free.all():
+            return
+        is_one = model.observed == 1
+        ones = is_one[whole.edges]
+        theta = whole.theta + whole.sum_at_variables(whole.weights[:, None] * ones[:, ::-1])
+        constants = [whole.offset], whole.theta[is_one], whole.weights[ones.all(axis=1)]
+        self.problem = Problem(
+            theta[is_free],
+            whole.c[is_free],
+            (np.cumsum(is_free) - 1)[whole.edges[self.kept_edges]],
+            whole.weights[self.kept_edges],
+            whole.rho[self.kept_edges],
+            math.fsum(np.concatenate(constants)),
+        )
+
+    def all_logits(self, logits: Floats) -> Floats:
+        """One logit for every variable of the model, infinite where it is observed."""
+        result = np.where(self.model.observed == 1, np.inf, -np.inf)
+        result[self.variables] = logits
+        return result
+
+    def attractive_flips(self, remedy: str) -> Flags:
+        """The variables of `problem` to flip, or an error that shows a frustrated cycle."""
+        forest = signed_forest(self.problem.size, self.problem.edges, self.problem.weights)
+        if not len(forest.conflicts):
+            return forest.flipped
+        cycle = self.variables[frustrated_cycle(forest, self.problem.edges)]
+        names = [str(self.model.labels[i]) for i in cycle[:_CYCLE_SHOWN]]
+        if len(cycle) > _CYCLE_SHOWN:
+            names.append(f"({len(cycle) - _CYCLE_SHOWN} more)")
+        raise FrustratedError(
+            f"the model is frustrated: the cycle {' - '.join([*names, names[0]])} has an odd "
+            f"number of repulsive edges, so a minimum cut does not apply; {remedy}"
+        )

@@ -1,0 +1,33 @@
+"""What float64 arithmetic may cost a bound. docs/guarantees.md derives the allowances."""
+
+import numpy as np
+
+from meshcut.energy.problem import Problem, Reduction
+from meshcut.jit import formula
+
+UNIT_ROUNDOFF = 2.0**-53
+_ROUNDINGS_PER_TERM = 64
+
+
+@formula
+def add_compensated(total: float, lost: float, term: float) -> tuple[float, float]:
+    """One step of a sum whose error does not grow with its length. The sum is total + lost."""
+    updated = total + term
+    taken = updated - total
+    return updated, lost + ((total - (updated - taken)) + (term - taken))
+
+
+def magnitude(problem: Problem) -> float:
+    """The size of F's terms before any of them cancel."""
+    finite_rho = problem.rho[np.isfinite(problem.rho)]
+    arrays = problem.theta, problem.c, problem.weights, finite_rho
+    return abs(problem.offset) + float(sum(np.abs(array).sum() for array in arrays))
+
+
+def allowance(reduction: Reduction) -> float:
+    """Covers folding in the evidence, evaluating each term of F, and compensated sums of them."""
+    whole = reduction.whole
+    folded = whole.sum_at_variables(np.where(reduction.kept_edges, 0.0, 1.0))
+    folded_size = whole.sum_at_variables(np.where(reduction.kept_edges, 0.0, np.abs(whole.weights)))
+    folding = float((folded * folded_size)[reduction.variables].sum())
+    return UNIT_ROUNDOFF * (_ROUNDINGS_PER_TERM * magnitude(whole) + folding)

@@ -1,0 +1,1 @@
+"""Minimisers of a mesh energy: the exact max-flow and the dual sweeps."""

@@ -1,0 +1,23 @@
+"""The settings that every compiled kernel shares."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# No fastmath: the rounding allowance and the compensated sums rely on IEEE arithmetic.
+_SETTINGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls, and cache it on disk."""
+    return cast(_Function, numba.njit(cache=True, **_SETTINGS)(function))
+
+
+def formula(function: _Function) -> _Function:
+    """Compile a small function that only kernels call, to be inlined into them."""
+    return cast(
+        _Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_SETTINGS)(function)
+    )

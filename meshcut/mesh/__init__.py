@@ -1,0 +1,1 @@
+"""The free energy on a mesh: points, tables, discounts and refinement."""

@@ -1,0 +1,1 @@
+"""Models, counting numbers and their graphs."""

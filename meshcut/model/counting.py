@@ -1,0 +1,73 @@
+"""Counting numbers: the weights on the node and edge entropies."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from meshcut.arrays import LARGEST_PARAMETER, Floats, Ints, finite_floats, frozen
+from meshcut.errors import ArgumentError
+from meshcut.model.core import Model
+
+
+class Counting:
+    """c for the nodes and ρ ≠ 0 for the edges, as scalars or arrays. The default is Bethe.
+
+    The entropy is Σ c_i S(q_i) − Σ ρ_ij I_ij, where I is an edge's mutual information.
+    """
+
+    def __init__(self, node: ArrayLike = 1.0, edge: ArrayLike = 1.0) -> None:
+        self._node = frozen(finite_floats(node, "the counting number node"))
+        self._edge = frozen(finite_floats(edge, "the counting number edge"))
+        # Set only where ρ is known to come from a distribution on the forests of these edges.
+        self._forest_edges: Ints | None = None
+        if max(self._node.ndim, self._edge.ndim) > 1:
+            raise ArgumentError("counting numbers must be scalars or one-dimensional arrays")
+        zeros = np.flatnonzero(np.abs(self._edge) < 1 / LARGEST_PARAMETER)
+        if len(zeros):
+            where = f" of edge {zeros[0]}" if self._edge.ndim else ""
+            raise ArgumentError(
+                f"the edge counting number rho{where} must not be 0; "
+                f"use a size of at least {1 / LARGEST_PARAMETER:g}"
+            )
+
+    @classmethod
+    def mean_field(cls) -> "Counting":
+        """The limit ρ → ∞, in which every edge table is a product."""
+        counting = cls()
+        counting._edge = frozen(np.array(np.inf))
+        return counting
+
+    @property
+    def node(self) -> float | Floats:
+        return self._node if self._node.ndim else float(self._node)
+
+    @property
+    def edge(self) -> float | Floats:
+        return self._edge if self._edge.ndim else float(self._edge)
+
+    def __repr__(self) -> str:
+        if np.isinf(self._edge).any():
+            return "Counting.mean_field()"
+        return f"Counting(node={self.node!r}, edge={self.edge!r})"
+
+
+BETHE = Counting()
+
+
+def counting_arrays(counting: Counting, model: Model) -> tuple[Floats, Floats]:
+    """One c a variable and one ρ an edge. ρ is infinite for mean field."""
+    if not isinstance(counting, Counting):
+        raise ArgumentError(f"counting must be a meshcut.Counting, not {counting!r}")
+    sizes = (("node", counting._node, len(model.theta)), ("edge", counting._edge, len(model.edges)))
+    for name, values, size in sizes:
+        if values.ndim and len(values) != size:
+            raise ArgumentError(
+                f"counting has {len(values)} {name} numbers for a model with {size} {name}s; "
+                "give one each, or a scalar"
+            )
+    return np.full(len(model.theta), counting._node), np.full(len(model.edges), counting._edge)
+
+
+def is_tree_reweighted(counting: Counting, model: Model) -> bool:
+    """Whether ρ is known to come from forests of this very graph, which makes F convex."""
+    forest_edges = counting._forest_edges
+    return forest_edges is not None and np.array_equal(forest_edges, model.edges)
