@@ -51,7 +51,11 @@ def finite_number(value: Any, name: str, error: type[MeshcutError] = ArgumentErr
 
 
 def positive_number(value: Any, name: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not 0 < float(value) < math.inf
+    ):
         raise ArgumentError(f"{name} must be a finite number above 0, not {value!r}")
     return float(value)
 

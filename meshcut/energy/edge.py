@@ -149,7 +149,9 @@ def edge_fields(logit_i: float, logit_j: float, weight: float, rho: float) -> tu
 
 
 @formula
-def edge_curvature(logit_i: float, logit_j: float, weight: float, rho: float) -> tuple[float, float]:
+def edge_curvature(
+    logit_i: float, logit_j: float, weight: float, rho: float
+) -> tuple[float, float]:
     """The edge's Hessian, scaled by √v at each end: its diagonal and its off-diagonal entry.
 
     With r the table's correlation, they are ρr²/(1 − r²) and −ρr/(1 − r²). Logits are finite.

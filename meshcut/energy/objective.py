@@ -63,6 +63,10 @@ def unobserved_logits(model: Model, q: ArrayLike) -> Floats:
     wrong = np.where(is_free, (marginals < 0) | (marginals > 1), marginals != model.observed)
     if wrong.any():
         i = int(wrong.argmax())
-        allowed = "lie in [0, 1]" if is_free[i] else f"equal its observed state, {model.observed[i]}"
-        raise ArgumentError(f"q of variable {model.labels[i]!r} is {marginals[i]}; it must {allowed}")
+        allowed = (
+            "lie in [0, 1]" if is_free[i] else f"equal its observed state, {model.observed[i]}"
+        )
+        raise ArgumentError(
+            f"q of variable {model.labels[i]!r} is {marginals[i]}; it must {allowed}"
+        )
     return evaluate.logit(marginals[is_free])

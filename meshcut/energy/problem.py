@@ -32,7 +32,9 @@ class Problem:
         require_model(model)
         c, rho = counting_arrays(counting, model)
         # Copies, because Numba would compile each kernel again for read-only arrays.
-        return cls(model.theta.copy(), c, model.edges.copy(), model.weights.copy(), rho, model.offset)
+        return cls(
+            model.theta.copy(), c, model.edges.copy(), model.weights.copy(), rho, model.offset
+        )
 
     @property
     def size(self) -> int:

@@ -101,7 +101,9 @@ class Model:
         forest = signed_forest(len(self.theta), self.edges[free_edges], self.weights[free_edges])
         return "frustrated" if len(forest.conflicts) else "balanced"
 
-    def _with(self, *, observed: NDArray[np.int8] | None = None, shape: tuple[int, ...] | None = None) -> "Model":
+    def _with(
+        self, *, observed: NDArray[np.int8] | None = None, shape: tuple[int, ...] | None = None
+    ) -> "Model":
         """A copy that shares the parameters. The caller vouches for the changes."""
         state = {name: value for name, value in vars(self).items() if name != "kind"}
         if observed is not None:
