@@ -1,0 +1,60 @@
+"""A mesh as flat arrays, and the interface of the recipes that make one."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from meshcut.arrays import Floats, Ints
+from meshcut.energy.problem import Problem
+
+
+class Mesh(NamedTuple):
+    """Variable i's points are q[start[i]:start[i + 1]], ascending.
+
+    p is 1 − q. Whichever of the two is smaller defines the point, to full relative precision.
+    """
+
+    start: Ints
+    q: Floats
+    p: Floats
+
+    @property
+    def counts(self) -> Ints:
+        return np.diff(self.start)
+
+
+class MeshLayout(ABC):
+    """A recipe applied to one problem: its size is known, and its points are not yet built."""
+
+    @property
+    @abstractmethod
+    def counts(self) -> Floats:
+        """The points of each variable. Floats, since a count can pass any integer type."""
+
+    @abstractmethod
+    def build(self) -> Mesh: ...
+
+    @property
+    def promised_error(self) -> float:
+        """A proved limit on (mesh optimum − true optimum) of F, known before solving."""
+        return np.inf
+
+    @property
+    def box(self) -> tuple[Floats, Floats] | None:
+        """Lower and upper logits proved to hold a minimiser. None stands for the envelope."""
+        return None
+
+
+class MeshPlan(ABC):
+    """A recipe for a mesh, as `meshcut.meshes` returns and `solve_on_mesh` accepts."""
+
+    @abstractmethod
+    def _layout(self, problem: Problem) -> MeshLayout: ...
+
+
+def starts(counts: Ints) -> Ints:
+    """Where each of these runs begins in a flat array, and then the total."""
+    start = np.zeros(len(counts) + 1, dtype=np.int64)
+    np.cumsum(counts, out=start[1:])
+    return start
