@@ -1,0 +1,29 @@
+"""What every baseline returns."""
+
+from dataclasses import dataclass
+
+from meshcut.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate:
+    """One method's answer. Every variable and edge of the model is listed, observed or not.
+
+    `marginals` is P(x_i = 1), of shape (n,). `pair_marginals` has shape (m, 2, 2), indexed
+    [edge, state of its first variable, state of its second]. `residual` is what the method
+    compared with its tolerance to decide `converged`.
+    """
+
+    log_z: float
+    marginals: Floats
+    converged: bool
+    pair_marginals: Floats | None = None
+    iterations: int = 0
+    residual: float = 0.0
+
+    def __repr__(self) -> str:
+        state = "converged" if self.converged else "not converged"
+        return (
+            f"Estimate(log_z={self.log_z:.9f}, {len(self.marginals)} marginals, "
+            f"{state} after {self.iterations} iterations)"
+        )
