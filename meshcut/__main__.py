@@ -1,0 +1,6 @@
+"""`python -m meshcut`."""
+
+from meshcut.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="meshcut")

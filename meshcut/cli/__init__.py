@@ -1,0 +1,47 @@
+"""The `meshcut` command. Each subcommand is `command` in the module of its name."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from meshcut.errors import MeshcutError
+
+_COMMANDS = ("solve", "map", "bounds", "compare", "study", "info", "generate", "convert")
+_EXIT_ON_CTRL_C = 130
+
+
+class _BadInput(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    """Imports only the subcommand that is asked for, and reports bad input as one message."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"meshcut.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except MeshcutError as error:
+            raise _BadInput(str(error)) from None
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(_EXIT_ON_CTRL_C)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="meshcut")
+def main() -> None:
+    """Certified global optima of the Bethe free energy for binary pairwise models.
+
+    \b
+    Exit status:
+      0  done
+      2  bad input or usage
+      3  the bracket is valid, but wider than epsilon
+    """

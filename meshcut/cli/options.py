@@ -1,0 +1,117 @@
+"""Options that several commands share, and the types that parse them."""
+
+import math
+import re
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from meshcut.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from meshcut.model.core import Model
+    from meshcut.model.counting import Counting
+
+EXIT_GAP_OPEN = 3
+
+_NAMED_COUNTINGS = ("bethe", "trw", "mean-field")
+_SIZE = re.compile(r"(?P<number>.+?)\s*(?:(?P<prefix>[kmgt])(?P<binary>i)?)?b?", re.IGNORECASE)
+
+
+def _number(text: Any) -> float:
+    """NaN, which fails every range check, where the text is no number."""
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+class _PositiveNumber(click.ParamType):
+    name = "number"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> float:
+        if not 0 < _number(value) < math.inf:
+            self.fail(f"{value!r} is not a finite number above 0, such as 0.5 or 1e-3.", param, ctx)
+        return float(value)
+
+
+class _ByteSize(click.ParamType):
+    name = "size"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> float:
+        size = math.nan
+        if parts := _SIZE.fullmatch(str(value).strip()):
+            power = " kmgt".index((parts["prefix"] or " ").lower())
+            size = _number(parts["number"]) * (1024 if parts["binary"] else 1000) ** power
+        if not 1 <= size < math.inf:
+            self.fail(f"{value!r} is not a size, such as 500M, 4G or 1.5GiB.", param, ctx)
+        return size
+
+
+class _CountingName(click.ParamType):
+    name = "bethe|trw|mean-field|RHO"
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return self.name
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> str:
+        text = str(value).strip().lower().replace("_", "-")
+        if text not in _NAMED_COUNTINGS and not 0 < abs(_number(text)) < math.inf:
+            self.fail(
+                f"{value!r} is not bethe, trw, mean-field or a finite number rho other than 0.",
+                param,
+                ctx,
+            )
+        return text
+
+
+POSITIVE_NUMBER = _PositiveNumber()
+BYTE_SIZE = _ByteSize()
+COUNTING_NAME = _CountingName()
+
+epsilon_option = click.option(
+    "--epsilon",
+    type=POSITIVE_NUMBER,
+    default=1e-6,
+    show_default=True,
+    metavar="E",
+    help="The widest gap to accept. It is additive, in nats, and bounds the distance to the "
+    "optimal Bethe (or --counting) value, not to the true log Z.",
+)
+counting_option = click.option(
+    "--counting",
+    type=COUNTING_NAME,
+    default="bethe",
+    show_default=True,
+    help="The free energy: Bethe, tree-reweighted, mean field, or the counting number RHO on "
+    "every edge.",
+)
+time_limit_option = click.option(
+    "--time-limit",
+    type=POSITIVE_NUMBER,
+    metavar="S",
+    help="Stop after S seconds, and keep the best result so far.",
+)
+memory_limit_option = click.option(
+    "--memory-limit",
+    type=BYTE_SIZE,
+    help="The most memory to plan for, such as 500M or 4G.  [default: half of what is free]",
+)
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON object in place of the summary."
+)
+
+
+def resolve_counting(text: str, model: "Model") -> "Counting":
+    """The counting numbers that a value of --counting stands for on this model."""
+    from meshcut.model.counting import Counting
+
+    try:
+        name = COUNTING_NAME.convert(text, None, None)
+    except click.BadParameter as cause:
+        raise ArgumentError(f"the counting {cause.message}") from None
+    if name == "trw":
+        return Counting.trw(model)
+    if name == "mean-field":
+        return Counting.mean_field()
+    return Counting(edge=1.0 if name == "bethe" else float(name))

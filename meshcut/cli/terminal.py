@@ -1,0 +1,91 @@
+"""What commands show. Results go to standard output, and notices to standard error."""
+
+import math
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from decimal import Decimal
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_UNWRAPPED_WIDTH = 10_000
+
+
+def console(*, stderr: bool = False) -> "Console":
+    """A console on which text is never markup, and is not wrapped in a pipe or a file."""
+    from rich.console import Console
+
+    on_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(
+        stderr=stderr,
+        markup=False,
+        emoji=False,
+        highlight=False,
+        force_terminal=on_terminal,
+        width=None if on_terminal else _UNWRAPPED_WIDTH,
+    )
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, left: Collection[str] = ()
+) -> None:
+    """Print a table. The first column and those named in `left` are text; the rest align right."""
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False)
+    for position, name in enumerate(header):
+        is_text = position == 0 or name in left
+        table.add_column(name, justify="left" if is_text else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*("" if cell is None else str(cell) for cell in row))
+    output = console()
+    with output.capture() as captured:
+        output.print(table)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_fields(fields: Iterable[tuple[str, object]]) -> None:
+    """Print one name and its value a line, with the values aligned."""
+    pairs = list(fields)
+    width = max(len(name) for name, _ in pairs)
+    click.echo("\n".join(f"{name:<{width}}  {value}" for name, value in pairs))
+
+
+def rounded_down(value: float, decimals: int = 9) -> str:
+    """A lower bound as text that is still a lower bound."""
+    if not math.isfinite(value):
+        return str(value)
+    return format(Decimal(f"{math.floor(Fraction(value) * 10**decimals)}e-{decimals}"), "f")
+
+
+def rounded_up(value: float, decimals: int = 9) -> str:
+    """An upper bound as text that is still an upper bound."""
+    if not math.isfinite(value):
+        return str(value)
+    return format(Decimal(f"{math.ceil(Fraction(value) * 10**decimals)}e-{decimals}"), "f")
+
+
+@contextmanager
+def compile_notice() -> Iterator[None]:
+    """Say so, once, if Numba finds no cached code. It also works as `@compile_notice()`."""
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        announced = False
+
+        def on_start(self, event: object) -> None:
+            if not self.announced:
+                self.announced = True
+                # print finds the stream that a live display has redirected; click.echo may not.
+                print("Compiling kernels; later runs load them from disk.", file=sys.stderr)
+
+        def on_end(self, event: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Announcer()):
+        yield
