@@ -1,11 +1,21 @@
 """Counting numbers: the weights on the node and edge entropies."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meshcut.arrays import LARGEST_PARAMETER, Floats, Ints, finite_floats, frozen
+from meshcut.arrays import (
+    LARGEST_PARAMETER,
+    Flags,
+    Floats,
+    Ints,
+    finite_floats,
+    frozen,
+    whole_number,
+)
 from meshcut.errors import ArgumentError
-from meshcut.model.core import Model
+from meshcut.model.core import UNOBSERVED, Model, require_model
 
 
 class Counting:
@@ -18,6 +28,7 @@ class Counting:
         self._node = frozen(finite_floats(node, "the counting number node"))
         self._edge = frozen(finite_floats(edge, "the counting number edge"))
         # Set only where ρ is known to come from a distribution on the forests of these edges.
+        # An edge that the forests leave out, for its observed end, is (−1, −1).
         self._forest_edges: Ints | None = None
         if max(self._node.ndim, self._edge.ndim) > 1:
             raise ArgumentError("counting numbers must be scalars or one-dimensional arrays")
@@ -36,6 +47,25 @@ class Counting:
         counting._edge = frozen(np.array(np.inf))
         return counting
 
+    @classmethod
+    def trw(cls, model: Model, *, seed: int = 0) -> "Counting":
+        """Tree-reweighted: ρ is each edge's probability in a uniformly random spanning forest.
+
+        F is then convex, and its optimum is an upper bound on the true log Z. ρ is exact on
+        components of up to 1,200 variables, and is sampled, from `seed`, on larger ones. The
+        forests span the unobserved variables; an edge with an observed end has no use for its
+        ρ, and gets 1. The result serves any model with the same edges and at least this evidence.
+        """
+        from meshcut.model.forests import edge_probabilities  # deferred: it loads Numba
+
+        require_model(model)
+        is_free = _free_edges(model)
+        rho = np.ones(len(model.edges))
+        rho[is_free] = edge_probabilities(
+            len(model.theta), model.edges[is_free], whole_number(seed, "seed")
+        )
+        return forest_counting(model, rho)
+
     @property
     def node(self) -> float | Floats:
         return self._node if self._node.ndim else float(self._node)
@@ -43,6 +73,10 @@ class Counting:
     @property
     def edge(self) -> float | Floats:
         return self._edge if self._edge.ndim else float(self._edge)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, array in state.items():
+            setattr(self, name, None if array is None else frozen(array))
 
     def __repr__(self) -> str:
         if np.isinf(self._edge).any():
@@ -67,7 +101,21 @@ def counting_arrays(counting: Counting, model: Model) -> tuple[Floats, Floats]:
     return np.full(len(model.theta), counting._node), np.full(len(model.edges), counting._edge)
 
 
+def forest_counting(model: Model, rho: Floats) -> Counting:
+    """The caller vouches that ρ comes from forests of the model's unobserved variables."""
+    counting = Counting(edge=rho)
+    counting._forest_edges = frozen(np.where(_free_edges(model)[:, None], model.edges, -1))
+    return counting
+
+
 def is_tree_reweighted(counting: Counting, model: Model) -> bool:
     """Whether ρ is known to come from forests of this very graph, which makes F convex."""
     forest_edges = counting._forest_edges
-    return forest_edges is not None and np.array_equal(forest_edges, model.edges)
+    if forest_edges is None or forest_edges.shape != model.edges.shape:
+        return False
+    is_free = _free_edges(model)
+    return np.array_equal(forest_edges[is_free], model.edges[is_free])
+
+
+def _free_edges(model: Model) -> Flags:
+    return (model.observed[model.edges] == UNOBSERVED).all(axis=1)
