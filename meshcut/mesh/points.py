@@ -1,6 +1,7 @@
 """A mesh as flat arrays, and the interface of the recipes that make one."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,13 @@ class MeshPlan(ABC):
 
     @abstractmethod
     def _layout(self, problem: Problem) -> MeshLayout: ...
+
+
+@dataclass(frozen=True)
+class AdaptivePlan:
+    """The mesh that `solve` refines for itself, which no recipe can lay out beforehand."""
+
+    epsilon: float
 
 
 def starts(counts: Ints) -> Ints:

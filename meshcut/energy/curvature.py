@@ -1,0 +1,35 @@
+"""How sharply an edge can bend the free energy along one variable. See docs/method.md."""
+
+import math
+
+import numpy as np
+
+from meshcut.arrays import Floats
+from meshcut.energy.problem import Problem
+from meshcut.jit import formula
+
+
+def stiffness(problem: Problem) -> Floats:
+    """sinh²(w/2) for each edge: 0 for mean field, and infinite where it overflows."""
+    with np.errstate(over="ignore"):
+        return np.sinh(problem.weights / problem.rho / 2) ** 2
+
+
+@formula
+def largest_variance(q_a: float, p_a: float, q_b: float, p_b: float) -> float:
+    """The largest q(1 − q) between the points a ≤ b."""
+    return 0.25 if q_a <= 0.5 <= q_b else max(q_a * p_a, q_b * p_b)
+
+
+@formula
+def factor_from_stiffness(variance: float, stiffness: float) -> float:
+    """k(v): the largest r²/(1 − r²) of the edge table, whatever the neighbour's marginal."""
+    if math.isinf(stiffness):
+        return math.inf
+    z = variance * stiffness
+    return z / (0.5 + math.sqrt(0.25 + z))
+
+
+@formula
+def curvature_factor(variance: float, w: float) -> float:
+    return factor_from_stiffness(variance, math.sinh(w / 2) ** 2)

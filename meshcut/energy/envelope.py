@@ -1,0 +1,90 @@
+"""A box around every minimiser, by interval arithmetic on the stationarity equations."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from meshcut.arrays import LARGEST_PARAMETER, Flags, Floats, Ints
+from meshcut.budget import Budget
+from meshcut.energy.edge import field_from_cavity
+from meshcut.energy.problem import Problem
+from meshcut.energy.rounding import UNIT_ROUNDOFF
+from meshcut.energy.schedule import sweep_until_settled
+from meshcut.jit import kernel
+
+# Near a critical point the box closes ever more slowly, and the mesh is the cheaper way on.
+_MOST_SWEEPS = 200
+_NEGLIGIBLE_SHARE_OF_WIDTH = 1e-3
+
+
+class Envelope(NamedTuple):
+    lo: Floats  # logits, infinite where c ≤ 0
+    hi: Floats
+    fields: Floats  # shape (m, 2): the middle of the range of each edge end's field
+
+
+def has_interior_optimum(problem: Problem) -> Flags:
+    """Where the entropy keeps every minimiser off 0 and 1, so that it is stationary there."""
+    return problem.c >= 1 / LARGEST_PARAMETER
+
+
+def envelope(problem: Problem, tolerance: float = 1e-12, budget: Budget | None = None) -> Envelope:
+    """Every iterate is a valid box, so a budget that runs out only leaves it wider."""
+    weights_at_ends = np.repeat(problem.weights, 2)
+    lowest, highest = np.minimum(weights_at_ends, 0.0), np.maximum(weights_at_ends, 0.0)
+    interior = has_interior_optimum(problem)
+    start, ends = problem.adjacency
+    size_of_sum = np.abs(problem.theta) + problem.sum_at_variables(np.abs(problem.weights))
+    error_of_sum = UNIT_ROUNDOFF * (np.diff(start) + 8) * size_of_sum
+    stale = interior.copy()
+
+    def sweep(first: int, last: int, step: int) -> int:
+        return _tighten(
+            start, ends, problem.edges.ravel(), problem.theta, problem.c, problem.weights,
+            problem.rho, error_of_sum, interior, lowest, highest, stale, tolerance,
+            first, last, step,
+        )  # fmt: skip
+
+    sweep_until_settled(sweep, start, _MOST_SWEEPS, budget)
+    c = np.where(interior, problem.c, 1.0)
+    lo = (problem.theta + problem.sum_at_variables(lowest.reshape(-1, 2)) - error_of_sum) / c
+    hi = (problem.theta + problem.sum_at_variables(highest.reshape(-1, 2)) + error_of_sum) / c
+    middle = ((lowest + highest) / 2).reshape(-1, 2)
+    return Envelope(np.where(interior, lo, -np.inf), np.where(interior, hi, np.inf), middle)
+
+
+@kernel
+def _tighten(
+    start: Ints, ends: Ints, variable_at: Ints, theta: Floats, c: Floats, weights: Floats,
+    rho: Floats, error_of_sum: Floats, interior: Flags, lowest: Floats, highest: Floats,
+    stale: Flags, tolerance: float, first: int, last: int, step: int,
+) -> int:  # fmt: skip
+    work = 0
+    for i in range(first, last, step):
+        if not stale[i]:
+            continue
+        stale[i] = False
+        work += 1 + start[i + 1] - start[i]
+        total_lo, total_hi = theta[i] - error_of_sum[i], theta[i] + error_of_sum[i]
+        for slot in range(start[i], start[i + 1]):
+            total_lo += lowest[ends[slot]]
+            total_hi += highest[ends[slot]]
+        inverse_c = 1 / c[i]
+        for slot in range(start[i], start[i + 1]):
+            end = ends[slot]
+            far, weight, inverse_rho = end ^ 1, weights[end >> 1], 1 / rho[end >> 1]
+            feedback = inverse_c - inverse_rho
+            back_lo, back_hi = feedback * lowest[end], feedback * highest[end]
+            slack = 8 * UNIT_ROUNDOFF * abs(weight * inverse_rho)
+            cavity_lo = (total_lo - lowest[end]) * inverse_c + min(back_lo, back_hi) - slack
+            cavity_hi = (total_hi - highest[end]) * inverse_c + max(back_lo, back_hi) + slack
+            from_lo = field_from_cavity(cavity_lo, weight, rho[end >> 1])
+            from_hi = field_from_cavity(cavity_hi, weight, rho[end >> 1])
+            slack = 64 * UNIT_ROUNDOFF * abs(weight)
+            new_lo = max(lowest[far], min(from_lo, from_hi) - slack)
+            new_hi = min(highest[far], max(from_lo, from_hi) + slack)
+            gain = (new_lo - lowest[far]) + (highest[far] - new_hi)
+            lowest[far], highest[far] = new_lo, new_hi
+            if gain > tolerance + _NEGLIGIBLE_SHARE_OF_WIDTH * (new_hi - new_lo):
+                stale[variable_at[far]] = interior[variable_at[far]]
+    return work

@@ -1,0 +1,73 @@
+"""Bounds that need no mesh: the price of pinning a narrow box, and a floor under F."""
+
+import math
+
+import numpy as np
+
+from meshcut.arrays import Floats, Ints
+from meshcut.energy.curvature import factor_from_stiffness, largest_variance, stiffness
+from meshcut.energy.edge import probabilities
+from meshcut.energy.envelope import Envelope
+from meshcut.energy.problem import Problem
+from meshcut.energy.rounding import UNIT_ROUNDOFF
+from meshcut.jit import kernel
+
+
+def pin_costs(problem: Problem, box: Envelope) -> Floats:
+    """Fixing any set of variables at `box.lo` raises min F by at most the sum of their costs."""
+    costs = np.empty(problem.size)
+    start, ends = problem.adjacency
+    _pin_costs(
+        start, ends, problem.c, problem.weights, problem.rho, stiffness(problem),
+        box.lo, box.hi, costs,
+    )  # fmt: skip
+    return costs
+
+
+@kernel
+def _pin_costs(
+    start: Ints, ends: Ints, c: Floats, weights: Floats, rho: Floats, stiff: Floats,
+    lo: Floats, hi: Floats, costs: Floats,
+) -> None:  # fmt: skip
+    for i in range(len(costs)):
+        if math.isinf(hi[i] - lo[i]):
+            costs[i] = math.inf  # the minimiser need not be stationary here
+            continue
+        q_lo, p_lo = probabilities(lo[i])
+        q_hi, p_hi = probabilities(hi[i])
+        variance = largest_variance(q_lo, p_lo, q_hi, p_hi)
+        width = -q_hi * p_lo * math.expm1(lo[i] - hi[i])
+        # The symmetrised KL: it is above KL(lo ‖ hi), and above the squared width in 2 arcsin √q.
+        divergence = width * (hi[i] - lo[i])
+        cost = c[i] * divergence
+        for slot in range(start[i], start[i + 1]):
+            e = ends[slot] >> 1
+            steepest = abs(weights[e]) * width
+            if divergence == 0:
+                break
+            if 0 < rho[e] < math.inf:
+                bend = rho[e] * factor_from_stiffness(variance, stiff[e])
+                cost += min(bend * divergence, steepest)
+            if weights[e] < 0:
+                # Without submodularity, moving both ends costs more than moving each alone.
+                twist = abs(weights[e]) / 4
+                if stiff[e] > 0:
+                    twist = max(twist, abs(rho[e]) * math.sqrt(stiff[e]) / 2)
+                cost += min(twist * divergence, steepest)
+        costs[i] = cost * (1 + 1e-9)
+
+
+def energy_floor(problem: Problem, free: int) -> float:
+    """A crude lower bound on F, from g ≥ −max(W, 0)·q at either end of an edge.
+
+    The variables past the first `free` have no terms of their own and may lie anywhere.
+    """
+    first_end_is_free, second_end_is_free = (problem.edges < free).T
+    share = np.where(first_end_is_free, np.where(second_end_is_free, 0.5, 1.0), 0.0)
+    pulls = np.maximum(problem.weights, 0.0)[:, None] * np.stack([share, 1 - share], axis=1)
+    field = (problem.theta + problem.sum_at_variables(pulls))[:free]
+    c = np.maximum(problem.c[:free], 1e-100)
+    best = c * np.logaddexp(0.0, field / c)
+    size = np.abs(problem.theta).sum() + pulls.sum() + best.sum()
+    terms = np.diff(problem.adjacency.start).max(initial=0) + 64
+    return float(-problem.offset - best.sum() - UNIT_ROUNDOFF * terms * size)

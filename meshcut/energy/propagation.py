@@ -1,0 +1,55 @@
+"""Belief propagation as a polisher: quick near an optimum, but it can go uphill or cycle."""
+
+import numpy as np
+
+from meshcut.arrays import Flags, Floats, Ints
+from meshcut.budget import Budget
+from meshcut.energy.edge import field_from_cavity
+from meshcut.energy.evaluate import edge_fields
+from meshcut.energy.problem import Problem
+from meshcut.energy.schedule import sweep_until_settled
+from meshcut.jit import kernel
+
+
+def propagate(
+    problem: Problem, logits: Floats, tolerance: float, most_sweeps: int, budget: Budget
+) -> tuple[Floats, bool]:
+    """The logits reached from this point's own messages, and whether they settled. Needs c > 0."""
+    fields = edge_fields(problem, logits)
+    start, ends = problem.adjacency
+    stale = np.ones(problem.size, dtype=np.bool_)
+
+    def sweep(first: int, last: int, step: int) -> int:
+        return _send(
+            start, ends, problem.edges.ravel(), problem.theta, problem.c, problem.weights,
+            problem.rho, fields.ravel(), stale, tolerance, first, last, step,
+        )  # fmt: skip
+
+    settled = sweep_until_settled(sweep, start, most_sweeps, budget)
+    return (problem.theta + problem.sum_at_variables(fields)) / problem.c, settled
+
+
+@kernel
+def _send(
+    start: Ints, ends: Ints, variable_at: Ints, theta: Floats, c: Floats, weights: Floats,
+    rho: Floats, fields: Floats, stale: Flags, tolerance: float, first: int, last: int, step: int,
+) -> int:  # fmt: skip
+    work = 0
+    for i in range(first, last, step):
+        if not stale[i]:
+            continue
+        stale[i] = False
+        work += 1 + start[i + 1] - start[i]
+        total = theta[i]
+        for slot in range(start[i], start[i + 1]):
+            total += fields[ends[slot]]
+        logit = total / c[i]
+        for slot in range(start[i], start[i + 1]):
+            end = ends[slot]
+            cavity = logit - fields[end] / rho[end >> 1]
+            sent = field_from_cavity(cavity, weights[end >> 1], rho[end >> 1])
+            # A change too small to pass on is not stored either, so that it cannot build up unseen.
+            if abs(sent - fields[end ^ 1]) > tolerance + 1e-15 * abs(sent):
+                fields[end ^ 1] = sent
+                stale[variable_at[end ^ 1]] = True
+    return work

@@ -1,0 +1,235 @@
+"""Sequential tree-reweighted sweeps (TRW-S): a lower bound on a mesh energy, for any signs."""
+
+import math
+
+import numpy as np
+
+from meshcut import lanes
+from meshcut.arrays import Flags, Floats, Ints
+from meshcut.budget import Budget
+from meshcut.energy.rounding import add_compensated
+from meshcut.energy.schedule import back_and_forth, pieces
+from meshcut.jit import formula, kernel
+from meshcut.lanes import LANES, Lanes, load, minimum, store
+from meshcut.mesh.points import starts
+from meshcut.mesh.tables import Labels, MeshEnergy
+from meshcut.model.graph import Adjacency
+
+_ENTRIES_PER_PIECE = 50_000_000
+ROOM = 0.05
+
+
+def message_starts(labels: Labels, edges: Ints) -> Ints:
+    """Where the message into each edge end begins. It has one entry a label of that end."""
+    return starts(np.diff(labels.start)[edges.ravel()])
+
+
+class Sweeps:
+    """Min-sum messages on one mesh energy, updated in place. Any finite messages may start it."""
+
+    def __init__(self, energy: MeshEnergy, graph: Adjacency, messages: Floats) -> None:
+        self._energy, self._graph, self.messages = energy, graph, messages
+        self._message_start = message_starts(energy.labels, energy.edges)
+        entries_before = starts(np.diff(energy.table_start)[graph.ends >> 1] + 64)[graph.start]
+        self._directions = back_and_forth(pieces(entries_before, _ENTRIES_PER_PIECE))
+        self._scratch = np.empty((2, np.diff(energy.labels.start).max()))
+        # Each variable's unary plus incoming messages, less its minimum, as of its last visit.
+        self.beliefs = np.zeros(len(energy.unary))
+        # One flag a direction, for the variables whose incoming messages have moved.
+        self.stale = np.ones((len(energy.labels.counts), 2), dtype=np.bool_)
+        self.passes = 0
+        self.visits = 0
+
+    def relax(self, tolerance: float, budget: Budget) -> int:
+        """One pass over the stale variables alone. It proves nothing, and returns their number."""
+        return self._pass(tolerance, budget)[1]
+
+    def bound(self, tolerance: float, budget: Budget) -> float:
+        """One complete pass, and the lower bound that it proves, up to rounding."""
+        self.stale[:, self.passes % 2] = True
+        return self._pass(tolerance, budget)[0]
+
+    def _pass(self, tolerance: float, budget: Budget) -> tuple[float, int]:
+        energy, results = self._energy, []
+        for first, last, step in self._directions[self.passes % 2]:
+            budget.check()
+            results.append(
+                _pass(
+                    *self._graph, energy.edges.ravel(), energy.labels.start, energy.unary,
+                    energy.table_start, energy.tables, self._message_start, self.messages,
+                    self.beliefs, self.stale, *self._scratch, tolerance, first, last, step,
+                )
+            )  # fmt: skip
+        self.passes += 1
+        visits = sum(count for _, count in results)
+        self.visits += visits
+        return math.fsum(value for value, _ in results), visits
+
+    def decode(self) -> Ints:
+        """A label for each variable, chosen in turn given those before it."""
+        energy, chosen = self._energy, np.full(len(self.stale), -1)
+        # Messages from the variables still to come are freshest against the last pass's order.
+        for first, last, step in self._directions[self.passes % 2]:
+            _decode(
+                *self._graph, energy.edges.ravel(), energy.labels.start, energy.unary,
+                energy.table_start, energy.tables, self._message_start, self.messages,
+                self._scratch[0], chosen, first, last, step,
+            )  # fmt: skip
+        return chosen
+
+
+@formula
+def _least_down_columns(tables: Floats, at: int, stride: int, row: Floats, rows: int) -> Lanes:
+    """For four neighbouring columns, the minimum over a of row[a] + table[a, column]."""
+    even = odd = lanes.fill(math.inf)
+    for a in range(0, rows, LANES):
+        k = np.uint64(a)
+        one = minimum(load(tables, at) + row[k], load(tables, at + stride) + row[k + np.uint64(1)])
+        other = minimum(
+            load(tables, at + 2 * stride) + row[k + np.uint64(2)],
+            load(tables, at + 3 * stride) + row[k + np.uint64(3)],
+        )
+        even, odd = minimum(even, one), minimum(odd, other)
+        at += LANES * stride
+    return minimum(even, odd)
+
+
+@formula
+def _least_along_rows(tables: Floats, at: int, row: Floats, width: int) -> Lanes:
+    """For four neighbouring rows, the minimum over b of row[b] + table[row, b]."""
+    first = second = third = fourth = lanes.fill(math.inf)
+    for b in range(0, width, LANES):
+        entries = load(row, b)
+        first = minimum(first, load(tables, at + b) + entries)
+        second = minimum(second, load(tables, at + width + b) + entries)
+        third = minimum(third, load(tables, at + 2 * width + b) + entries)
+        fourth = minimum(fourth, load(tables, at + 3 * width + b) + entries)
+    return lanes.least_of_each(first, second, third, fourth)
+
+
+@kernel
+def _pass(
+    start: Ints, ends: Ints, variable_at: Ints, label_start: Ints, unary: Floats,
+    table_start: Ints, tables: Floats, message_start: Ints, messages: Floats, beliefs: Floats,
+    stale: Flags, row: Floats, sent: Floats, tolerance: float, first: int, last: int, step: int,
+) -> tuple[float, int]:  # fmt: skip
+    bound, lost, visits = 0.0, 0.0, 0
+    direction = 0 if step > 0 else 1
+    for i in range(first, last, step):
+        if not stale[i, direction]:
+            continue
+        stale[i, direction] = False
+        visits += 1
+        own, width = label_start[i], label_start[i + 1] - label_start[i]
+        later = 0
+        for k in range(0, width, LANES):
+            store(row, k, load(unary, own + k))
+        for slot in range(start[i], start[i + 1]):
+            incoming = message_start[ends[slot]]
+            later += (variable_at[ends[slot] ^ 1] - i) * step > 0
+            for k in range(0, width, LANES):
+                store(row, k, load(row, k) + load(messages, incoming + k))
+        lowest = lanes.fill(math.inf)
+        for k in range(0, width, LANES):
+            lowest = minimum(lowest, load(row, k))
+        least = lanes.least(lowest)
+        bound, lost = add_compensated(bound, lost, least)
+        for k in range(0, width, LANES):
+            store(beliefs, own + k, load(row, k) - least)
+        # The bound holds because the shares handed on add up to at most the whole belief.
+        share = 1.0 / max(later, start[i + 1] - start[i] - later, 1)
+
+        for slot in range(start[i], start[i + 1]):
+            end = ends[slot]
+            j = variable_at[end ^ 1]
+            if (j - i) * step < 0:
+                continue
+            incoming, outgoing = message_start[end], message_start[end ^ 1]
+            for k in range(0, width, LANES):
+                store(row, k, load(beliefs, own + k) * share - load(messages, incoming + k))
+            other, other_width = label_start[j], label_start[j + 1] - label_start[j]
+            table, lowest = table_start[end >> 1], lanes.fill(math.inf)
+            for k in range(0, other_width, LANES):
+                if end & 1:
+                    entries = _least_along_rows(tables, table + k * width, row, width)
+                else:
+                    entries = _least_down_columns(tables, table + k, other_width, row, width)
+                store(sent, k, entries)
+                lowest = minimum(lowest, entries)
+            least = lanes.least(lowest)
+            bound, lost = add_compensated(bound, lost, least)
+
+            # A change matters if it reorders labels: one far above the best may move further.
+            rise = fall = lanes.fill(math.inf)
+            for k in range(0, other_width, LANES):
+                entries = load(sent, k) - least
+                change = entries - load(messages, outgoing + k)
+                room = load(beliefs, other + k) * ROOM
+                rise, fall = minimum(rise, room - change), minimum(fall, room + change)
+                store(messages, outgoing + k, entries)
+            if lanes.least(rise) + lanes.least(fall) < -tolerance:
+                stale[j, 0] = stale[j, 1] = True
+    return bound + lost, visits
+
+
+@kernel
+def _decode(
+    start: Ints, ends: Ints, variable_at: Ints, label_start: Ints, unary: Floats,
+    table_start: Ints, tables: Floats, message_start: Ints, messages: Floats, row: Floats,
+    chosen: Ints, first: int, last: int, step: int,
+) -> None:  # fmt: skip
+    for i in range(first, last, step):
+        width = label_start[i + 1] - label_start[i]
+        for k in range(0, width, LANES):
+            store(row, k, load(unary, label_start[i] + k))
+        for slot in range(start[i], start[i + 1]):
+            end = ends[slot]
+            j, table = variable_at[end ^ 1], table_start[end >> 1]
+            if chosen[j] < 0:
+                for k in range(0, width, LANES):
+                    store(row, k, load(row, k) + load(messages, message_start[end] + k))
+            elif end & 1:
+                for k in range(0, width, LANES):
+                    store(row, k, load(row, k) + load(tables, table + chosen[j] * width + k))
+            else:
+                stride = label_start[j + 1] - label_start[j]
+                for k in range(width):
+                    row[k] += tables[table + k * stride + chosen[j]]
+        best = 0
+        for k in range(1, width):
+            if row[k] < row[best]:
+                best = k
+        chosen[i] = best
+
+
+def carry_over(messages: Floats, old: Labels, new: Labels, origin: Ints, edges: Ints) -> Floats:
+    """Messages for a refined mesh, interpolated in q. `origin` is as in `tabulate`."""
+    start = message_starts(new, edges)
+    carried = np.empty(start[-1])
+    _interpolate(
+        edges.ravel(), old.start, old.q, old.p, message_starts(old, edges), messages,
+        new.start, new.q, new.p, origin, start, carried,
+    )  # fmt: skip
+    return carried
+
+
+@kernel
+def _interpolate(
+    variable_at: Ints, old_start: Ints, old_q: Floats, old_p: Floats, old_message_start: Ints,
+    old_messages: Floats, start: Ints, q: Floats, p: Floats, origin: Ints, message_start: Ints,
+    messages: Floats,
+) -> None:  # fmt: skip
+    for end in range(len(variable_at)):
+        i, below = variable_at[end], 0
+        for k in range(start[i], start[i + 1]):
+            below = max(below, origin[k])
+            value = old_messages[old_message_start[end] + below]
+            if origin[k] < 0:
+                a = old_start[i] + below
+                if q[k] <= 0.5:
+                    share = (q[k] - old_q[a]) / (old_q[a + 1] - old_q[a])
+                else:
+                    share = (old_p[a] - p[k]) / (old_p[a] - old_p[a + 1])
+                if 0 < share < 1:
+                    value += share * (old_messages[old_message_start[end] + below + 1] - value)
+            messages[message_start[end] + k - start[i]] = value

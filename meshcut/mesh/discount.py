@@ -1,0 +1,90 @@
+"""Discounts: how far F can dip between mesh points, charged to the points. See docs/method.md."""
+
+import math
+
+import numpy as np
+
+from meshcut.arrays import Floats, Ints
+from meshcut.energy.curvature import factor_from_stiffness, largest_variance, stiffness
+from meshcut.energy.problem import Problem
+from meshcut.energy.rounding import UNIT_ROUNDOFF
+from meshcut.jit import formula, kernel
+from meshcut.mesh.points import Mesh
+
+# Across a cell this narrow, F moves by far less than the rounding allowance.
+_NEGLIGIBLE_WIDTH = 1e-100
+
+
+def cell_discounts(problem: Problem, mesh: Mesh) -> tuple[Floats, Floats]:
+    """What each point owes for the cell below it, and for the cell above it.
+
+    With each point discounted by the larger of the two, the mesh's least energy is at most the
+    least F over the box that the mesh spans.
+    """
+    below, above = np.zeros((2, len(mesh.q)))
+    start, ends = problem.adjacency
+    _discount_cells(
+        start, ends, problem.c, problem.weights, problem.rho, stiffness(problem),
+        mesh.start, mesh.q, mesh.p, np.sqrt(mesh.q), np.sqrt(mesh.p), below, above,
+    )  # fmt: skip
+    return below, above
+
+
+@formula
+def _x_log_ratio(x: float, m: float, step: float) -> float:
+    """x log(x / m), given step = x − m."""
+    if x <= 0:
+        return 0.0
+    return x * (math.log1p(step / m) if abs(step) < m / 2 else math.log(x / m))
+
+
+@formula
+def _divergence(q: float, p: float, q_m: float, p_m: float) -> float:
+    """An upper bound on KL(q ‖ m) that does not cancel."""
+    step = q - q_m if min(q, q_m) <= 0.5 else p_m - p
+    least_variance = min(q * p, q_m * p_m)
+    if abs(step) < 0.1 * least_variance:
+        value = step * step / (2 * least_variance)
+    else:
+        value = _x_log_ratio(q, q_m, step) + _x_log_ratio(p, p_m, -step)
+    return value * (1 + 1e-9) + 8 * UNIT_ROUNDOFF * abs(step)
+
+
+@kernel
+def _discount_cells(
+    start: Ints, ends: Ints, c: Floats, weights: Floats, rho: Floats, stiff: Floats,
+    mesh_start: Ints, q: Floats, p: Floats, sine: Floats, cosine: Floats,
+    below: Floats, above: Floats,
+) -> None:  # fmt: skip
+    for i in range(len(mesh_start) - 1):
+        first, last = mesh_start[i], mesh_start[i + 1] - 1
+        for a in range(first, last):
+            b = a + 1
+            width = q[b] - q[a] if q[a] <= 0.5 else p[a] - p[b]
+            if width < _NEGLIGIBLE_WIDTH:
+                continue
+            # The entropy lies under its tangent at any point m of the cell, by KL(a ‖ m) at a and
+            # KL(b ‖ m) at b. Putting m towards the finer side moves the charge away from the
+            # optimum, where the mesh is finest, to points that have energy to spare.
+            own = sine[b] * cosine[a] - sine[a] * cosine[b]
+            before = sine[a] * cosine[a - 1] - sine[a - 1] * cosine[a] if a > first else own
+            after = sine[b + 1] * cosine[b] - sine[b] * cosine[b + 1] if b < last else own
+            before, after = math.sqrt(max(before, 1e-60)), math.sqrt(max(after, 1e-60))
+            share = min(max(before / (before + after), 0.15), 0.85)
+            q_m = ((1 - share) * sine[a] + share * sine[b]) ** 2
+            p_m = ((1 - share) * cosine[a] + share * cosine[b]) ** 2
+            q_m, p_m = q_m / (q_m + p_m), p_m / (q_m + p_m)
+            at_a, at_b = _divergence(q[a], p[a], q_m, p_m), _divergence(q[b], p[b], q_m, p_m)
+
+            variance = largest_variance(q[a], p[a], q[b], p[b])
+            curvature, kinks = max(c[i], 0.0), 0.0
+            for slot in range(start[i], start[i + 1]):
+                e = ends[slot] >> 1
+                if 0 < rho[e] < math.inf:
+                    bend = rho[e] * factor_from_stiffness(variance, stiff[e])
+                    kink = abs(weights[e]) * width / 4
+                    if bend * (at_a + at_b) < 2 * kink:
+                        curvature += bend
+                    else:
+                        kinks += kink
+            above[a], below[b] = curvature * at_a + kinks, curvature * at_b + kinks

@@ -1,0 +1,89 @@
+"""The first mesh of a box, and its refinement where the bound is weak.
+
+Points are placed by their angle φ = arcsin √q, in which equal cells have about equal discounts.
+"""
+
+import math
+
+import numpy as np
+
+from meshcut.arrays import Flags, Floats, Ints
+from meshcut.energy.evaluate import sigmoid
+from meshcut.jit import kernel
+from meshcut.mesh.points import Mesh, starts
+
+_FIRST_CELLS = 7
+_NARROWEST_CELL = 1e-10
+_SHRINK = 3.0
+
+
+def angles(q: Floats, p: Floats) -> Floats:
+    return np.arctan2(np.sqrt(q), np.sqrt(p))
+
+
+def logit_angles(logits: Floats) -> Floats:
+    return angles(sigmoid(logits), sigmoid(-logits))
+
+
+def first_mesh(lo: Floats, hi: Floats) -> Mesh:
+    """Evenly spaced points on each box of logits, ends included, and fewer on a narrow box."""
+    first, last = logit_angles(lo), logit_angles(hi)
+    cells = np.clip(np.ceil((last - first) * _FIRST_CELLS / 1.2), 1, _FIRST_CELLS).astype(np.int64)
+    start = starts(cells + 1)
+    rank = np.arange(start[-1]) - np.repeat(start[:-1], cells + 1)
+    angle = np.repeat(first, cells + 1) + rank * np.repeat((last - first) / cells, cells + 1)
+    q, p = np.sin(angle) ** 2, np.cos(angle) ** 2
+    q[start[:-1]], p[start[:-1]] = sigmoid(lo), sigmoid(-lo)
+    q[start[1:] - 1], p[start[1:] - 1] = sigmoid(hi), sigmoid(-hi)
+    return Mesh(start, q, p)
+
+
+def refine(mesh: Mesh, weak_cells: Flags, centres: Floats, most_points: int) -> tuple[Mesh, Ints]:
+    """Split the cell above each flagged point, grading towards its variable's centre angle.
+
+    Returns the finer mesh, and for each of its points the old position, or −1 for a new one.
+    """
+    room = len(mesh.q) + 2 * np.count_nonzero(weak_cells)
+    start, angle, source = np.zeros_like(mesh.start), np.empty(room), np.empty(room, dtype=np.int64)
+    _split(
+        mesh.start, angles(mesh.q, mesh.p), weak_cells, centres, most_points, start, angle, source
+    )
+    source = source[: start[-1]]
+    q, p, new = mesh.q[source], mesh.p[source], np.flatnonzero(source < 0)
+    q[new], p[new] = np.sin(angle[new]) ** 2, np.cos(angle[new]) ** 2
+    return Mesh(start, q, p), source
+
+
+@kernel
+def _split(
+    old_start: Ints, old_angle: Floats, weak_cells: Flags, centres: Floats, most_points: int,
+    start: Ints, angle: Floats, source: Ints,
+) -> None:  # fmt: skip
+    count = 0
+    for i in range(len(centres)):
+        centre, has_room = centres[i], old_start[i + 1] - old_start[i] < most_points
+        for k in range(old_start[i], old_start[i + 1]):
+            source[count] = k
+            count += 1
+            if not (has_room and weak_cells[k] and k + 1 < old_start[i + 1]):
+                continue
+            a, b = old_angle[k], old_angle[k + 1]
+            if b - a < _NARROWEST_CELL:
+                continue
+            reach = (b - a) / (2 * _SHRINK)
+            one = other = math.nan
+            if a <= centre <= b:
+                if centre - a > 2 * reach:
+                    one = min(centre - reach, b - reach * 1.5)
+                if b - centre > 2 * reach:
+                    other = max(centre + reach, a + reach * 1.5)
+            else:
+                # The geometric mean of the ends' distances keeps the grading even.
+                near = min(abs(a - centre), abs(b - centre))
+                step = max(math.sqrt(near * (near + b - a)) - near, reach * 1.5)
+                one = a + step if centre < a else b - step
+            for point in (one, other):
+                if a < point < b:
+                    angle[count], source[count] = point, -1
+                    count += 1
+        start[i + 1] = count

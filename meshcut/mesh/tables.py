@@ -1,0 +1,204 @@
+"""The free energy at every mesh point: one row a variable, and one table an edge."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from meshcut import lanes
+from meshcut.arrays import Floats, Ints
+from meshcut.budget import Budget
+from meshcut.energy.evaluate import sigmoid
+from meshcut.energy.problem import Problem
+from meshcut.energy.schedule import pieces
+from meshcut.jit import formula, kernel
+from meshcut.lanes import LANES, Lanes, load, store
+from meshcut.mesh.points import Mesh, starts
+
+_ENTRIES_PER_PIECE = 2_000_000
+_TINY = 1e-300
+
+
+class Labels(NamedTuple):
+    """A mesh whose rows are padded to whole vectors, by repeating each variable's last point."""
+
+    counts: Ints  # without the padding
+    start: Ints
+    point: Ints  # each label's position in the mesh
+    q: Floats
+    p: Floats
+    entropy: Floats
+
+
+class MeshEnergy(NamedTuple):
+    """Σ unary[start[i] + y_i] + Σ tables[table_start[e] + y_i · width_j + y_j], for e = (i, j)."""
+
+    labels: Labels
+    unary: Floats
+    edges: Ints
+    table_start: Ints
+    tables: Floats
+
+    def terms_at(self, chosen: Ints) -> Floats:
+        start = self.labels.start
+        first, second = self.edges.T
+        entries = self.table_start[:-1] + chosen[first] * np.diff(start)[second] + chosen[second]
+        return np.concatenate([self.unary[start[:-1] + chosen], self.tables[entries]])
+
+    def at(self, chosen: Ints) -> float:
+        return float(self.terms_at(chosen).sum())
+
+
+def padded(counts: Ints | Floats) -> Floats:
+    return np.ceil(counts / LANES) * LANES
+
+
+def label(mesh: Mesh) -> Labels:
+    counts = mesh.counts
+    widths = padded(counts).astype(np.int64)
+    start = starts(widths)
+    point = np.arange(start[-1]) + np.repeat(mesh.start[:-1] - start[:-1], widths)
+    np.minimum(point, np.repeat(mesh.start[1:] - 1, widths), out=point)
+    return _with_entropy(counts, start, point, mesh.q[point], mesh.p[point])
+
+
+def _with_entropy(counts: Ints, start: Ints, point: Ints, q: Floats, p: Floats) -> Labels:
+    entropy = -q * np.log(np.maximum(q, _TINY)) - p * np.log(np.maximum(p, _TINY))
+    return Labels(counts, start, point, q, p, entropy)
+
+
+def tabulate(
+    problem: Problem,
+    labels: Labels,
+    budget: Budget,
+    pinned: Floats | None = None,
+    earlier: tuple[MeshEnergy, Ints] | None = None,
+) -> MeshEnergy:
+    """F on the mesh, without the offset.
+
+    The problem's last variables may have no mesh and be `pinned` at these logits. Their edges
+    come last, with the pinned end second, and join the unary terms. `earlier` is the energy of a
+    coarser mesh, with each label's index in its variable's row there, or −1 for a new point.
+    """
+    free, widths = len(labels.counts), np.diff(labels.start)
+    inner = np.count_nonzero(problem.edges[:, 1] < free)
+    edges = problem.edges[:inner]
+    unary = -np.repeat(problem.theta[:free], widths) * labels.q
+    unary -= np.repeat(problem.c[:free], widths) * labels.entropy
+    if pinned is not None and len(pinned):
+        none = np.empty(0, dtype=np.int64)
+        fixed = _with_entropy(none, none, none, sigmoid(pinned), sigmoid(-pinned))
+        _add_pinned_edges(
+            problem.edges[inner:], problem.weights[inner:], problem.rho[inner:],
+            labels.start, labels.q, labels.p, labels.entropy, fixed.q, fixed.p, fixed.entropy, unary,
+        )  # fmt: skip
+    table_start = starts(widths[edges[:, 0]] * widths[edges[:, 1]])
+    energy = MeshEnergy(labels, unary, edges, table_start, np.empty(table_start[-1]))
+    old, origin = earlier or (energy, np.full(len(unary), -1))
+    scratch = np.empty((4, widths.max(initial=0) + LANES))
+    for first, last in pieces(table_start, _ENTRIES_PER_PIECE):
+        budget.check()
+        _fill_tables(
+            edges, problem.weights, problem.rho, labels.start, labels.q, labels.p, labels.entropy,
+            table_start, energy.tables, origin, old.labels.start, old.table_start, old.tables,
+            *scratch, first, last,
+        )  # fmt: skip
+    return energy
+
+
+@formula
+def _x_log_x(x: Lanes) -> Lanes:
+    return x * lanes.log(lanes.maximum(x, _TINY))
+
+
+@formula
+def _fill_row(
+    q_i: float, p_i: float, entropy_i: float, weight: float, rho: float, t: float,
+    q: Floats, p: Floats, entropy: Floats, first: int, last: int, out: Floats, at: int,
+) -> None:  # fmt: skip
+    """`edge.edge_energy` against a row of points, four at a time. t is exp(−|W/ρ|).
+
+    The entries of the edge table come from differences, so the error is absolute: it scales with
+    |W| + |ρ|, as the rounding allowance does.
+    """
+    repulsive = weight * rho < 0
+    if repulsive:
+        q_i, p_i = p_i, q_i
+    for k in range(first, last, LANES):
+        q_j, p_j = load(q, k), load(p, k)
+        if math.isinf(rho):
+            store(out, at + k - first, q_j * (-weight * (p_i if repulsive else q_i)))
+            continue
+        smaller_q, smaller_p = lanes.minimum(q_j, q_i), lanes.minimum(p_j, p_i)
+        difference = lanes.absolute(p_j * q_i - q_j * p_i)
+        b = difference + (smaller_q + smaller_p) * t
+        product = smaller_q * smaller_p * (2 * t)
+        root = lanes.sqrt(b * b + product * (2 * (1 - t)))
+        rare = product / lanes.maximum(b + root, _TINY)
+        ones = smaller_q - rare
+        joint = (_x_log_x(rare) + _x_log_x(rare + difference)) + (
+            _x_log_x(ones) + _x_log_x(smaller_p - rare)
+        )
+        xi = q_j - ones if repulsive else ones
+        store(out, at + k - first, (joint + load(entropy, k) + entropy_i) * rho - xi * weight)
+
+
+@kernel
+def _add_pinned_edges(
+    edges: Ints, weights: Floats, rho: Floats, start: Ints, q: Floats, p: Floats, entropy: Floats,
+    fixed_q: Floats, fixed_p: Floats, fixed_entropy: Floats, unary: Floats,
+) -> None:  # fmt: skip
+    row = np.empty(len(unary))
+    for e in range(len(edges)):
+        i, j = edges[e, 0], edges[e, 1] - (len(start) - 1)
+        _fill_row(
+            fixed_q[j], fixed_p[j], fixed_entropy[j], weights[e], rho[e],
+            math.exp(-abs(weights[e] / rho[e])), q, p, entropy, start[i], start[i + 1], row, 0,
+        )  # fmt: skip
+        for k in range(start[i], start[i + 1], LANES):
+            store(unary, k, load(unary, k) + load(row, k - start[i]))
+
+
+@kernel
+def _fill_tables(
+    edges: Ints, weights: Floats, rho: Floats, start: Ints, q: Floats, p: Floats, entropy: Floats,
+    table_start: Ints, tables: Floats, origin: Ints, old_start: Ints, old_table_start: Ints,
+    old_tables: Floats, new_q: Floats, new_p: Floats, new_entropy: Floats, new_row: Floats,
+    first: int, last: int,
+) -> None:  # fmt: skip
+    for e in range(first, last):
+        i, j = edges[e, 0], edges[e, 1]
+        t = math.exp(-abs(weights[e] / rho[e]))
+        column, width = start[j], start[j + 1] - start[j]
+        old_width = old_start[j + 1] - old_start[j]
+        new = 0
+        for k in range(column, column + width):
+            if origin[k] < 0:
+                new_q[new], new_p[new], new_entropy[new] = q[k], p[k], entropy[k]
+                new += 1
+        for k in range(new, new + LANES):
+            new_q[k], new_p[k], new_entropy[k] = 0.5, 0.5, 0.0
+        at = table_start[e]
+        for a in range(start[i], start[i + 1]):
+            old_at = old_table_start[e] + origin[a] * old_width
+            if origin[a] < 0:
+                _fill_row(
+                    q[a], p[a], entropy[a], weights[e], rho[e], t,
+                    q, p, entropy, column, column + width, tables, at,
+                )  # fmt: skip
+            elif new == 0:
+                for k in range(0, width, LANES):
+                    store(tables, at + k, load(old_tables, old_at + k))
+            else:
+                _fill_row(
+                    q[a], p[a], entropy[a], weights[e], rho[e], t,
+                    new_q, new_p, new_entropy, 0, new, new_row, 0,
+                )  # fmt: skip
+                taken = 0
+                for k in range(width):
+                    if origin[column + k] < 0:
+                        tables[at + k] = new_row[taken]
+                        taken += 1
+                    else:
+                        tables[at + k] = old_tables[old_at + origin[column + k]]
+            at += width
