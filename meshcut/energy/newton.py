@@ -122,7 +122,7 @@ class MessageNewton:
 
 
 class _GraphSystem:
-    """Unsymmetric linear systems with the graph's pattern, solved in predictable time and memory."""
+    """Unsymmetric linear systems on the graph, solved in predictable time and memory."""
 
     def __init__(self, problem: Problem, budget: Budget, spare_memory: float) -> None:
         self._budget = budget

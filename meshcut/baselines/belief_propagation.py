@@ -1,0 +1,96 @@
+"""Loopy belief propagation, and its fractional relatives."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from meshcut.arrays import LARGEST_PARAMETER, Floats, finite_number, whole_number
+from meshcut.baselines.local_search import (
+    all_marginals,
+    checked_tolerance,
+    given_start,
+    named_start,
+)
+from meshcut.baselines.messages import LogMessages, OddsMessages, QueuedMessages
+from meshcut.baselines.result import Estimate
+from meshcut.budget import Budget
+from meshcut.energy import evaluate
+from meshcut.energy.problem import Problem, Reduction
+from meshcut.errors import ArgumentError
+from meshcut.model.core import Model
+from meshcut.model.counting import BETHE, Counting
+
+SCHEDULES = ("parallel", "sequential", "residual")
+
+
+def loopy_bp(
+    model: Model,
+    *,
+    schedule: str = "sequential",
+    damping: float = 0.0,
+    start: str | ArrayLike = "uniform",
+    seed: int = 0,
+    counting: Counting = BETHE,
+    max_iterations: int = 1000,
+    tolerance: float = 1e-9,
+    time_limit: float | None = None,
+) -> Estimate:
+    """Belief propagation. Its fixed points are the stationary points of F, not always the best.
+
+    `log_z` is −F at the final marginals, converged or not, so it never exceeds the optimum.
+
+    - `schedule`: "parallel" updates every message from the last sweep's; "sequential" visits the
+      variables in order; "residual" always updates the message that would change most. An
+      iteration is as many updates as there are messages.
+    - `damping`, from 0 and below 1, is the share of its old logarithm that a message keeps.
+    - `start`: "uniform" messages, for the model written in ±1 spins; "random" ones, from `seed`;
+      or an array of marginals, which starts from the messages of that point.
+    - `counting`: any ρ, and any c but 0.
+    - `tolerance`: `converged` says that no *undamped* update would change the logarithm of a
+      final message by more than this. With 0, exactly `max_iterations` sweeps run.
+    - `time_limit`, in seconds, is checked between sweeps.
+    """
+    budget = Budget(time_limit)
+    reduction = Reduction(model, counting)
+    problem = reduction.problem
+    if not isinstance(schedule, str) or schedule not in SCHEDULES:
+        raise ArgumentError(f"schedule must be one of {', '.join(SCHEDULES)}, not {schedule!r}")
+    damping = finite_number(damping, "damping")
+    if not 0 <= damping < 1:
+        raise ArgumentError(f"damping must be at least 0 and below 1, not {damping!r}")
+    max_iterations = whole_number(max_iterations, "max_iterations")
+    tolerance = checked_tolerance(tolerance)
+    without_entropy = reduction.variables[np.abs(problem.c) < 1 / LARGEST_PARAMETER]
+    if len(without_entropy):
+        raise ArgumentError(
+            f"the counting number c of variable {model.labels[without_entropy[0]]!r} is 0, so "
+            "messages do not determine its marginal; use meshcut.solve"
+        )
+    if isinstance(start, str):
+        fields = problem.weights[:, None] * named_start(start, seed, problem.edges.shape)
+    else:
+        fields = evaluate.edge_fields(problem, given_start(reduction, start))
+
+    logits, iterations, residual = propagate(
+        problem, fields, schedule, damping, max_iterations, tolerance, budget
+    )
+    marginals, pair_marginals = all_marginals(reduction, logits)
+    log_z = -evaluate.energy(problem, logits)
+    return Estimate(log_z, marginals, residual <= tolerance, pair_marginals, iterations, residual)
+
+
+def propagate(
+    problem: Problem, fields: Floats, schedule: str, damping: float,
+    max_iterations: int, tolerance: float, budget: Budget,
+) -> tuple[Floats, int, float]:  # fmt: skip
+    """From the edges' starting fields: the logits, the sweeps made and the final residual."""
+    if schedule == "residual":
+        messages: LogMessages = QueuedMessages(problem, fields)
+    else:
+        messages = (OddsMessages if OddsMessages.suits(problem) else LogMessages)(problem, fields)
+    iterations = 0
+    while iterations < max_iterations and not budget.stop_reason():
+        iterations += 1
+        met = messages.sweep(damping, in_place=schedule != "parallel")
+        if met < tolerance and messages.residual() <= tolerance:
+            break
+    return messages.logits(), iterations, messages.residual()

@@ -1,0 +1,133 @@
+"""The tree-reweighted upper bound on the true log Z. See docs/bounds.md."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+from scipy.special import entr
+
+from meshcut.arrays import Floats, whole_number
+from meshcut.baselines.local_search import all_marginals, checked_tolerance
+from meshcut.baselines.result import Estimate
+from meshcut.budget import Budget, Stopped
+from meshcut.energy.convex import certify_convex
+from meshcut.energy.problem import Reduction
+from meshcut.energy.rounding import UNIT_ROUNDOFF, allowance
+from meshcut.errors import ArgumentError
+from meshcut.model.core import Model, require_model
+from meshcut.model.counting import Counting, forest_counting, is_tree_reweighted
+from meshcut.model.forests import greedy_forest
+
+_DEFAULT_TOLERANCE = 1e-8
+_ALLOWANCES_IN_TOLERANCE = 10
+_FIRST_STEP, _LONGEST_STEP, _SHORTEST_STEP = 0.25, 0.5, 1e-6
+# Each edge keeps this share of its first ρ, so that W/ρ stays within Newton's reach.
+_KEPT_SHARE = 1e-3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TreeReweightedEstimate(Estimate):
+    """An `Estimate`, with the counting numbers that gave it."""
+
+    counting: Counting = field(kw_only=True)
+
+
+def trw(
+    model: Model,
+    *,
+    counting: Counting | None = None,
+    rho_steps: int = 0,
+    max_iterations: int = 200,
+    tolerance: float | None = None,
+    time_limit: float | None = None,
+) -> TreeReweightedEstimate:
+    """Tree-reweighted message passing, by Newton steps on its fixed-point equations.
+
+    `log_z` is an upper bound on the true log Z, converged or not, with rounding allowed for.
+    `residual` is the most by which it can exceed the optimum for the final ρ.
+
+    - `counting` defaults to `Counting.trw(model)`. It must come from there, or from the
+      `.counting` of an earlier result, since other numbers may give no bound.
+    - `rho_steps` is the most conditional-gradient steps on ρ. Each lowers the bound, and costs
+      about two runs.
+    - `max_iterations` limits the Newton steps for each ρ; `iterations` counts those of the last.
+    - `tolerance`: `converged` says that `residual` is at most this. The default is 1e-8, or ten
+      times the model's rounding allowance if that is more.
+    - `time_limit`, in seconds, returns the best bound so far.
+    """
+    budget = Budget(time_limit)
+    require_model(model)
+    rho_steps = whole_number(rho_steps, "rho_steps")
+    max_iterations = whole_number(max_iterations, "max_iterations")
+    tolerance = None if tolerance is None else checked_tolerance(tolerance)
+    if counting is None:
+        counting = Counting.trw(model)
+    elif not isinstance(counting, Counting) or not is_tree_reweighted(counting, model):
+        raise ArgumentError(
+            "counting must come from Counting.trw of this model, or the result may be no bound; "
+            "loopy_bp takes any counting numbers"
+        )
+    best = upper_bound(model, counting, budget, max_iterations, tolerance)
+
+    first_rho, step = np.asarray(counting.edge), _FIRST_STEP
+    for _ in range(rho_steps):
+        rho, information = np.asarray(best.counting.edge), mutual_information(best)
+        # The bound is convex in ρ with gradient −I, so the heaviest forest is the best vertex.
+        target = _mixture(_heaviest_forest(model, information), first_rho, _KEPT_SHARE)
+        slope = float(np.sum(information * (target - rho)))
+        while step >= _SHORTEST_STEP and step * slope > best.residual and not budget.stop_reason():
+            counting = forest_counting(model, _mixture(rho, target, step))
+            trial = upper_bound(model, counting, budget, max_iterations, tolerance)
+            if trial.log_z < best.log_z - step * slope / 4:
+                best, step = trial, min(2 * step, _LONGEST_STEP)
+                break
+            step /= 2
+        else:
+            break
+    return best
+
+
+def upper_bound(
+    model: Model, counting: Counting, budget: Budget,
+    max_iterations: int, tolerance: float | None = None,
+) -> TreeReweightedEstimate:  # fmt: skip
+    """The bound for one ρ, or the best so far when the budget ends."""
+    reduction = Reduction(model, counting)
+    rounding = allowance(reduction)
+    if tolerance is None:
+        tolerance = max(_DEFAULT_TOLERANCE, _ALLOWANCES_IN_TOLERANCE * rounding)
+    brackets = certify_convex(reduction.problem, tolerance - rounding, budget)
+    best, iterations = next(brackets), 0
+    with suppress(Stopped):
+        for bracket in islice(brackets, max_iterations):
+            best, iterations = bracket, iterations + 1
+    marginals, pair_marginals = all_marginals(reduction, best.logits)
+    gap = best.upper - best.lower + rounding
+    return TreeReweightedEstimate(
+        rounding - best.lower, marginals, gap <= tolerance, pair_marginals, iterations, gap,
+        counting=counting,
+    )  # fmt: skip
+
+
+def mutual_information(estimate: Estimate) -> Floats:
+    tables = np.asarray(estimate.pair_marginals)
+    margins = entr(tables.sum(axis=1)) + entr(tables.sum(axis=2))
+    return np.maximum(margins.sum(axis=1) - entr(tables).sum(axis=(1, 2)), 0)
+
+
+def _heaviest_forest(model: Model, weights: Floats) -> Floats:
+    """1 on the heaviest forest of the unobserved variables, and on edges with an observed end."""
+    reduction = Reduction(model)
+    order = np.argsort(-weights[reduction.kept_edges], kind="stable")
+    forest = np.ones(len(weights))
+    forest[reduction.kept_edges] = greedy_forest(
+        reduction.problem.size, reduction.problem.edges, order
+    )
+    return forest
+
+
+def _mixture(old: Floats, new: Floats, share: float) -> Floats:
+    """Rounded down, so that it cannot leave the forest polytope."""
+    mixed = ((1 - share) * old + share * new) * (1 - 8 * UNIT_ROUNDOFF)
+    return np.where(old == new, old, mixed)
