@@ -73,22 +73,7 @@ class Model:
 
         Results still list every variable, and log Z is the sum over the states that agree.
         """
-        if not isinstance(evidence, Mapping):
-            raise ArgumentError("evidence must be a mapping such as {label: 1}")
-        positions = {label: index for index, label in enumerate(self.labels)}
-        observed = self.observed.copy()
-        for label, state in evidence.items():
-            if label not in positions:
-                raise ArgumentError(f"the evidence names {label!r}, but no variable has that label")
-            if np.ndim(state) or state not in (0, 1):
-                raise ArgumentError(f"the evidence gives {label!r} the state {state!r}; use 0 or 1")
-            if observed[positions[label]] == 1 - state:
-                raise ModelError(
-                    f"the evidence gives {label!r} the state {state}, but it is already fixed to "
-                    f"{1 - state}, so Z = 0; remove one of the two"
-                )
-            observed[positions[label]] = state
-        return self._with(observed=observed)
+        return self._with(observed=with_evidence(self.observed, self.labels, evidence))
 
     @cached_property
     def kind(self) -> str:
@@ -102,7 +87,11 @@ class Model:
         return "frustrated" if len(forest.conflicts) else "balanced"
 
     def _with(
-        self, *, observed: NDArray[np.int8] | None = None, shape: tuple[int, ...] | None = None
+        self,
+        *,
+        observed: NDArray[np.int8] | None = None,
+        shape: tuple[int, ...] | None = None,
+        labels: Sequence[Hashable] | None = None,
     ) -> "Model":
         """A copy that shares the parameters. The caller vouches for the changes."""
         state = {name: value for name, value in vars(self).items() if name != "kind"}
@@ -110,6 +99,8 @@ class Model:
             state["observed"] = np.array(observed, dtype=np.int8)
         if shape is not None:
             state["shape"] = shape
+        if labels is not None:
+            state["labels"] = labels
         copy = object.__new__(type(self))
         copy.__setstate__(state)
         return copy
@@ -128,6 +119,28 @@ class Model:
         observed = np.count_nonzero(self.observed != UNOBSERVED)
         evidence = f", {observed} observed" if observed else ""
         return f"Model({len(self.theta)} variables, {len(self.edges)} edges{evidence})"
+
+
+def with_evidence(
+    observed: NDArray[np.int8], labels: Sequence[Hashable], evidence: Mapping[Any, int]
+) -> NDArray[np.int8]:
+    """A copy of `observed` with the states of {label: 0 or 1} added."""
+    if not isinstance(evidence, Mapping):
+        raise ArgumentError("evidence must be a mapping such as {label: 1}")
+    positions = {label: index for index, label in enumerate(labels)}
+    observed = observed.copy()
+    for label, state in evidence.items():
+        if label not in positions:
+            raise ArgumentError(f"the evidence names {label!r}, but no variable has that label")
+        if np.ndim(state) or state not in (0, 1):
+            raise ArgumentError(f"the evidence gives {label!r} the state {state!r}; use 0 or 1")
+        if observed[positions[label]] == 1 - state:
+            raise ModelError(
+                f"the evidence gives {label!r} the state {state}, but it is already fixed to "
+                f"{1 - state}, so Z = 0; remove one of the two"
+            )
+        observed[positions[label]] = state
+    return observed
 
 
 def require_model(model: object) -> None:

@@ -1,0 +1,70 @@
+"""The options with which every command reads a model."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from meshcut.model.core import Model
+
+FORMAT = click.Choice(
+    ["uai", "lg", "fg", "coo", "qubo", "gset", "csv", "tsv", "npz"], case_sensitive=False
+)
+
+# By the keyword of `meshcut.read` that each one sets.
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "evidence": {
+        "metavar": "FILE",
+        "help": "Observed variables: UAI evidence, a table with node and state, or a JSON object.",
+    },
+    "format": {
+        "type": FORMAT,
+        "metavar": "NAME",
+        "help": f"The model's format, if its name does not tell: {', '.join(FORMAT.choices)}.",
+    },
+    "beta": {
+        "type": float,
+        "metavar": "B",
+        "help": "The inverse temperature, which multiplies every parameter.  [default: 1]",
+    },
+    "vartype": {
+        "type": click.Choice(["binary", "spin"], case_sensitive=False),
+        "help": "Whether a COO file or a table is over states 0 and 1, or -1 and +1.",
+    },
+    "nodes": {
+        "metavar": "FILE",
+        "help": "The node table (node, theta) that goes with an edge table.",
+    },
+    "zero_floor": {
+        "type": float,
+        "metavar": "X",
+        "help": "Soften hard constraints: replace each zero that fixes no variable by X.",
+    },
+}
+
+
+def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the reading options to a command, which receives them as one dict, `reading`."""
+
+    @functools.wraps(command)
+    def with_reading(*arguments: Any, **keywords: Any) -> Any:
+        reading = {name: keywords.pop(name) for name in _OPTIONS}
+        return command(*arguments, reading=reading, **keywords)
+
+    decorated: Callable[..., Any] = with_reading
+    for name, settings in reversed(_OPTIONS.items()):
+        decorated = click.option(f"--{name.replace('_', '-')}", **settings)(decorated)
+    return decorated
+
+
+def show_note(sentence: str) -> None:
+    click.echo(f"Note: {sentence}", err=True)
+
+
+def load_model(path: Any, reading: dict[str, Any]) -> "Model":
+    """Read a model, and say on standard error what was assumed."""
+    from meshcut.formats import read
+
+    return read(str(path), on_note=show_note, **reading)

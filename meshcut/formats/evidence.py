@@ -1,0 +1,133 @@
+"""Evidence from a mapping, a UAI evidence file, a table or a JSON object."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meshcut.errors import ModelError
+from meshcut.formats.labels import LabelFinder, label_text
+from meshcut.formats.numbers import Numbers, without_comments
+from meshcut.formats.options import Note, Options
+from meshcut.formats.plain_data import parse_json
+from meshcut.formats.sheet import Sheet, find_header
+from meshcut.formats.streams import Source, extension, read_source
+from meshcut.model.core import with_evidence
+
+_COLUMNS = ("node", "state")
+
+
+def observe(
+    observed: NDArray[np.int8], labels: Sequence[Hashable], options: Options
+) -> NDArray[np.int8]:
+    """`observed` with the caller's evidence added."""
+    if options.evidence is None:
+        return observed
+    if isinstance(options.evidence, Mapping):
+        return with_evidence(observed, labels, options.evidence)
+    source = read_source(options.evidence)
+    text = source.text()
+    if text.lstrip().startswith("{"):
+        found = _from_json(source, labels)
+    elif extension(options.evidence) in (".csv", ".tsv") or find_header(text, _COLUMNS):
+        found = _from_table(source, labels)
+    else:
+        found = _from_uai(Numbers(source, without_comments(text)), labels, options.note)
+    observed = observed.copy()
+    for variable, state, where in found:
+        if observed[variable] == 1 - state:
+            raise ModelError(
+                f"{where}: the evidence gives {labels[variable]!r} the state {state}, but it is "
+                f"already fixed to {1 - state}, so Z = 0; remove one of the two"
+            )
+        observed[variable] = state
+    return observed
+
+
+class _Place:
+    """Where a number is, worked out only if a message needs it."""
+
+    def __init__(self, numbers: Numbers, index: int) -> None:
+        self._numbers, self._index = numbers, index
+
+    def __str__(self) -> str:
+        return self._numbers.where(self._index)
+
+
+_Observations = Iterator[tuple[int, int, str | _Place]]
+
+
+def _unknown(name: object) -> str:
+    return f"the evidence names {name!r:.60}, but no single variable has that label; correct it"
+
+
+def _from_json(source: Source, labels: Sequence[Hashable]) -> _Observations:
+    finder = LabelFinder(labels)
+    for name, state in parse_json(source).items():
+        if (variable := finder.index(name)) is None:
+            raise source.error(_unknown(name))
+        if state not in (0, 1):
+            raise source.error(f"the evidence gives {name!r} the state {state!r:.40}; use 0 or 1")
+        yield variable, int(state), source.name
+
+
+def _from_table(source: Source, labels: Sequence[Hashable]) -> _Observations:
+    sheet, finder = Sheet(source, _COLUMNS), LabelFinder(labels)
+    for row, (name, state) in enumerate(zip(sheet.labels("node"), sheet.states(), strict=True)):
+        if (variable := finder.index(name)) is None:
+            raise sheet.error(_unknown(name), row)
+        if state is not None:
+            yield variable, state, source.where(sheet.lines[row])
+
+
+def _from_uai(numbers: Numbers, labels: Sequence[Hashable], note: Note) -> _Observations:
+    """The numbers are labels if every label is a number, and otherwise indices."""
+    values = numbers.whole_at(np.arange(len(numbers)), "each number of the evidence").tolist()
+    places = _pair_places(numbers, values, note)
+    if labels != range(len(labels)) and not all(label_text(x).isdigit() for x in labels):
+        note(f"{numbers.source.name}: took its numbers as the variables' positions, from 0")
+        labels = range(len(labels))
+    finder = None if isinstance(labels, range) else LabelFinder(labels)
+    for place in places:
+        name, state = values[place : place + 2]
+        variable = finder.index(name) if finder else labels.index(name) if name in labels else None
+        if variable is None:
+            raise numbers.error(
+                f"the evidence names variable {name}, which is out of range: it is not among the "
+                f"model's {len(labels)}; check that the two files belong together",
+                place,
+            )
+        if state > 1:
+            raise numbers.error(
+                f"the evidence gives variable {name} the state {state}; use 0 or 1", place + 1
+            )
+        yield variable, state, _Place(numbers, place)
+
+
+def _pair_places(numbers: Numbers, values: list[int], note: Note) -> range:
+    """Where the pairs are: after a count, or after a count of samples and then a count."""
+    if not values or values[0] == 0:
+        if len(values) != 1:
+            reason = "it starts with the count 0" if values else "it is empty"
+            note(f"{numbers.source.name}: took it as no evidence, because {reason}")
+        return range(0)
+    starts, place = list[int](), 1
+    while len(starts) < values[0] and place < len(values):
+        starts.append(place)
+        place += 1 + 2 * values[place]
+    fits_samples = len(starts) == values[0] and place == len(values)
+    if fits_samples and len(starts) == 1:
+        return range(2, len(values), 2)
+    # Where both layouts fit, a line of its own for each sample decides.
+    if len(values) == 1 + 2 * values[0] and not (
+        fits_samples and all(numbers.line(s - 1) < numbers.line(s) for s in starts[:10])
+    ):
+        return range(1, len(values), 2)
+    if fits_samples:
+        raise numbers.error(f"it holds {values[0]} samples of evidence; keep one in each file", 0)
+    raise numbers.error(
+        f"its {len(values)} numbers fit neither layout of UAI evidence, so it is truncated or a "
+        "count is wrong; give a count and then that many pairs of variable and state, with or "
+        "without a leading 1",
+        0,
+    )

@@ -1,0 +1,208 @@
+"""From the factor tables of a UAI or libDAI file to a pairwise model."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meshcut.arrays import LARGEST_PARAMETER, Flags, Floats, Ints
+from meshcut.errors import ModelError
+from meshcut.formats.evidence import observe
+from meshcut.formats.numbers import Numbers
+from meshcut.formats.options import Options
+from meshcut.formats.zeros import Constraints, contradicted_variable
+from meshcut.model.core import UNOBSERVED, Model
+from meshcut.model.validation import merge_repeated_pairs
+
+_LARGEST_LOG_RATIO = 1e8
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """Tables over the variables of two states. In each, the last variable runs fastest."""
+
+    numbers: Numbers
+    labels: Sequence[Hashable]
+    has_one_state: Flags
+    sizes: Ints  # of each scope
+    variables: Ints  # the scopes, joined
+    log_entries: Floats  # the tables, joined; −inf for a zero
+    places: Ints  # where each factor is declared, as an index into `numbers`
+
+    @cached_property
+    def scope_start(self) -> Ints:
+        return np.cumsum(self.sizes) - self.sizes
+
+    @cached_property
+    def table_start(self) -> Ints:
+        return np.cumsum(1 << self.sizes) - (1 << self.sizes)
+
+    def scopes(self, which: Ints, size: int) -> Ints:
+        return self.variables[self.scope_start[which, None] + np.arange(size)]
+
+    def describe(self, factor: int) -> str:
+        scope = self.scopes(np.array([factor]), self.sizes[factor])[0]
+        names = ", ".join(str(self.labels[i]) for i in scope)
+        return (
+            f"{self.numbers.where(self.places[factor])}: factor {factor} (over {names or 'none'})"
+        )
+
+
+def require_binary(numbers: Numbers, states: Ints, places: Ints, labels: Ints) -> None:
+    bad = np.flatnonzero((states < 1) | (states > 2))
+    if len(bad):
+        raise ModelError(
+            f"{numbers.where(places[bad[0]])}: variable {labels[bad[0]]} has {states[bad[0]]} "
+            "states, but meshcut solves binary models only; recode it with two states"
+        )
+
+
+def binary_scopes(sizes: Ints, variables: Ints, has_one_state: Flags) -> tuple[Ints, Ints]:
+    """The scopes without the variables of one state, which leaves each table's order as it is."""
+    kept = ~has_one_state[variables]
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return np.bincount(owners[kept], minlength=len(sizes)), variables[kept]
+
+
+def log_entries_at(numbers: Numbers, places: Ints, *, are_logs: bool = False) -> Floats:
+    entries = numbers.values[places]
+    if are_logs:
+        good = (np.abs(entries) <= LARGEST_PARAMETER) | (entries == -np.inf)
+        rule = f"-inf or at most {LARGEST_PARAMETER:g} in size"
+    else:
+        good = (entries >= 0) & (entries < np.inf)
+        rule = "finite and not negative; a UAI file of logs needs the name .LG, or --format lg"
+    if not good.all():
+        bad = good.argmin()
+        raise numbers.error(f"the table entry {entries[bad]:g} must be {rule}", places[bad])
+    with np.errstate(divide="ignore"):
+        return entries if are_logs else np.log(entries, out=entries)
+
+
+def pairwise_model(factors: Factors, options: Options) -> Model:
+    groups = {
+        int(size): np.flatnonzero(factors.sizes == size)
+        for size in np.flatnonzero(np.bincount(factors.sizes))
+    }
+    _refuse_repeated_variables(factors, groups)
+    observed = np.where(factors.has_one_state, 0, UNOBSERVED).astype(np.int8)
+    observed = observe(observed, factors.labels, options)
+    has_zero = np.logical_or.reduceat(factors.log_entries == -np.inf, factors.table_start)
+    if has_zero.any():
+        constraints = Constraints(factors.describe)
+        for size, group in groups.items():
+            which = group[has_zero[group]]
+            tables = factors.log_entries[factors.table_start[which, None] + np.arange(1 << size)]
+            constraints.add(which, factors.scopes(which, size), tables > -np.inf)
+        observed = constraints.propagate(observed)
+    ends, tables = _pair_tables(factors, groups, observed, has_zero)
+    _soften_zeros(factors, ends, tables, options)
+    _refuse_cancellation(factors, ends, tables)
+    return _sum_tables(ends, tables, factors.labels)._with(observed=observed)
+
+
+def _refuse_repeated_variables(factors: Factors, groups: dict[int, Ints]) -> None:
+    for size, which in groups.items():
+        repeats = (np.diff(np.sort(factors.scopes(which, size))) == 0).any(axis=1)
+        if repeats.any():
+            raise ModelError(
+                f"{factors.describe(which[repeats][0])} lists a variable twice, which is a "
+                "self-loop; list each variable once"
+            )
+
+
+def _pair_tables(
+    factors: Factors, groups: dict[int, Ints], observed: NDArray[np.int8], has_zero: Flags
+) -> tuple[Ints, Floats]:
+    """Two variables and the log entries 00, 01, 10, 11 of each factor.
+
+    Tables that are larger or hold a zero are first cut down to the observed states. A missing
+    variable is −1, and the table is constant along its axis.
+    """
+    ends = np.full((len(factors.sizes), 2), -1)
+    strides = np.zeros_like(ends)
+    origin = factors.table_start.copy()
+    for size, which in groups.items():
+        scopes = factors.scopes(which, size)
+        free_count = np.zeros(len(which), dtype=np.int64)
+        is_cut = has_zero[which] | (size > 2)
+        for position, variable in enumerate(scopes.T):
+            stride = 1 << (size - 1 - position)
+            is_fixed = is_cut & (observed[variable] != UNOBSERVED)
+            origin[which[is_fixed & (observed[variable] == 1)]] += stride
+            taken = ~is_fixed & (free_count < 2)
+            slot = which[taken], free_count[taken]
+            ends[slot], strides[slot] = variable[taken], stride
+            free_count += ~is_fixed
+        if (free_count > 2).any():
+            bad = np.argmax(free_count > 2)
+            raise ModelError(
+                f"{factors.describe(which[bad])} has {free_count[bad]} unobserved variables, but "
+                "meshcut solves pairwise models only; give evidence that leaves at most two"
+            )
+    first, second = strides.T
+    tables = np.empty((4, len(origin)))
+    for state in range(4):
+        tables[state] = factors.log_entries[origin + (state >> 1) * first + (state & 1) * second]
+    return ends, tables
+
+
+def _soften_zeros(factors: Factors, ends: Ints, tables: Floats, options: Options) -> None:
+    """The zeros that are left each forbid one state of a pair of unobserved variables."""
+    states, which = np.nonzero(tables == -np.inf)
+    if not len(which):
+        return
+    variable = contradicted_variable(len(factors.labels), ends[which], states)
+    if variable is not None:
+        raise ModelError(
+            f"{factors.numbers.source.name}: Z = 0, because the zeros in the tables rule out both "
+            f"states of variable {factors.labels[variable]}; correct the tables or the evidence"
+        )
+    if options.zero_floor is None:
+        raise ModelError(
+            f"{factors.describe(which.min())} has a zero that fixes no variable, which is a hard "
+            "constraint; soften it with --zero-floor 1e-9 (zero_floor=1e-9 in Python)"
+        )
+    too_high = tables[:, which].max(axis=0) <= math.log(options.zero_floor)
+    if too_high.any():
+        raise ModelError(
+            f"{factors.describe(which[too_high][0])} has no entry above the zero floor "
+            f"{options.zero_floor:g}; use a smaller --zero-floor"
+        )
+    tables[states, which] = math.log(options.zero_floor)
+    options.note(
+        f"zeros replaced by {options.zero_floor:g}: {len(which)}. Upper bounds on log Z also hold "
+        "for the model with the zeros; lower bounds hold only for the softened model"
+    )
+
+
+def _refuse_cancellation(factors: Factors, ends: Ints, tables: Floats) -> None:
+    """An entry is a sum of offset, θ and W, in which a huge neighbour would swamp it."""
+    if max(tables.max(initial=0), -tables.min(initial=0)) <= _LARGEST_LOG_RATIO:
+        return
+    sizes = np.abs(tables)
+    cancelled = np.where(ends[:, 1] >= 0, sizes[:3].max(axis=0), sizes[0])
+    bad = np.flatnonzero(cancelled > _LARGEST_LOG_RATIO * (1 + sizes.min(axis=0)))
+    if len(bad):
+        raise ModelError(
+            f"{factors.describe(bad[0])} has a log entry of size {cancelled[bad[0]]:g}, beside "
+            "which its others would be lost to rounding; write -inf for a zero"
+        )
+
+
+def _sum_tables(ends: Ints, tables: Floats, labels: Sequence[Hashable]) -> Model:
+    at_00, at_01, at_10, at_11 = tables
+    bins = len(labels) + 1  # the first collects the missing variables
+    theta = np.bincount(ends[:, 0] + 1, at_10 - at_00, bins)
+    theta += np.bincount(ends[:, 1] + 1, at_01 - at_00, bins)
+    is_pair = ends[:, 1] >= 0
+    weights = ((at_11 - at_10) - (at_01 - at_00))[is_pair]
+    rounding = np.finfo(float).eps * (2 + np.abs(tables).sum(axis=0)[is_pair])
+    edges, weights = merge_repeated_pairs(ends[is_pair], weights, len(labels))
+    _, rounding = merge_repeated_pairs(ends[is_pair], rounding, len(labels))
+    # A product table must not turn repulsive, and the model frustrated, by rounding alone.
+    weights[np.abs(weights) <= rounding] = 0.0
+    return Model(theta[1:], edges, weights, math.fsum(at_00), labels)

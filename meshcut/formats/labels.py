@@ -1,0 +1,97 @@
+"""Labels as whole numbers, as text and as JSON."""
+
+import math
+import unicodedata
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from meshcut.arrays import Ints
+from meshcut.formats.options import Options
+from meshcut.model.core import Model
+
+
+def as_labels(ascending: Ints) -> Sequence[Hashable]:
+    count = len(ascending)
+    return range(count) if not count or ascending[-1] == count - 1 else ascending.tolist()
+
+
+def kept_numbers(model: Model, options: Options) -> Ints:
+    """The labels if they are ascending whole numbers, which read back in order; or the indices."""
+    labels = model.labels
+    if all(isinstance(label, int | np.integer) and 0 <= label < 2**53 for label in labels):
+        numbers = np.array(labels, dtype=np.int64)
+        if (np.diff(numbers) > 0).all():
+            return numbers
+    note_lost_labels(model, range(len(labels)), options)
+    return np.arange(len(labels))
+
+
+def note_lost_labels(model: Model, written: range, options: Options) -> None:
+    if model.labels not in (written, range(len(written))) and model.labels != tuple(written):
+        options.note(
+            f"the {options.format} format cannot hold these labels, so the variables are numbered "
+            f"from {written.start} in their order; .npz and .csv keep labels"
+        )
+
+
+def label_text(label: Hashable) -> str:
+    """What a label is matched by in a text file: accents composed, no space around it."""
+    return unicodedata.normalize("NFC", str(label)).strip()
+
+
+def label_to_json(label: Hashable) -> Any:
+    """A list is never a label, so a JSON array stands for a tuple. Unknown types become text."""
+    if isinstance(label, np.number | np.bool_):
+        label = label.item()
+    if isinstance(label, float) and not math.isfinite(label):
+        return {"float": str(label)}
+    if label is None or isinstance(label, str | int | float):
+        return label
+    if isinstance(label, tuple):
+        return [label_to_json(part) for part in label]
+    if isinstance(label, frozenset):
+        return {"frozenset": sorted(map(label_to_json, label), key=repr)}
+    if isinstance(label, bytes):
+        return {"bytes": label.hex()}
+    return str(label)
+
+
+def label_from_json(value: Any) -> Hashable:
+    match value:
+        case list():
+            return tuple(map(label_from_json, value))
+        case {"frozenset": list(parts)}:
+            return frozenset(map(label_from_json, parts))
+        case {"bytes": str(digits)}:
+            return bytes.fromhex(digits)
+        case {"float": str(text)}:
+            return float(text)
+        case dict():
+            raise ValueError(f"{value!r:.40} is not a label")
+    return value  # type: ignore[no-any-return]
+
+
+def labels_to_json(labels: Sequence[Hashable]) -> list[Any]:
+    return list(labels) if isinstance(labels, range) else list(map(label_to_json, labels))
+
+
+def labels_from_json(values: list[Any]) -> Sequence[Hashable]:
+    indices = range(len(values))
+    if set(map(type, values)) <= {int} and values == list(indices):
+        return indices
+    return tuple(map(label_from_json, values))
+
+
+class LabelFinder:
+    """Finds the variable that a file names, by the text of its label."""
+
+    def __init__(self, labels: Sequence[Hashable]) -> None:
+        self._indices: dict[str, int | None] = {}
+        for index, text in enumerate(map(label_text, labels)):
+            self._indices[text] = None if text in self._indices else index
+
+    def index(self, name: Hashable) -> int | None:
+        """None unless exactly one variable has this name."""
+        return self._indices.get(label_text(name))

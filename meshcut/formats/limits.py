@@ -1,0 +1,24 @@
+"""The largest inputs that are read. docs/formats.md lists them."""
+
+from meshcut.errors import LimitError
+
+LIMITS = {
+    "bytes": 2_000_000_000,
+    "variables": 50_000_000,
+    "edges": 200_000_000,
+    "factors": 250_000_000,
+    "variables in one factor": 20,
+    "unlisted table entries": 50_000_000,
+}
+
+# A compressed file may expand to this many bytes plus this multiple of its own size.
+FREE_EXPANSION = 64_000_000
+LARGEST_EXPANSION_RATIO = 300
+
+
+def check_limit(count: float, what: str, where: str) -> None:
+    if count > LIMITS[what]:
+        raise LimitError(
+            f"{where}: {count:,.15g} {what} is past the limit of {LIMITS[what]:,}; check that the "
+            "file is not damaged, or build the model from arrays with meshcut.Model"
+        )

@@ -1,0 +1,156 @@
+"""`read` and `write`: choosing a format, and what all formats share."""
+
+import re
+from collections.abc import Mapping
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from meshcut.arrays import finite_number, positive_number
+from meshcut.errors import ArgumentError, FormatError
+from meshcut.formats import archive
+from meshcut.formats.atomic import PathLike, checked_path
+from meshcut.formats.evidence import observe
+from meshcut.formats.numbers import first_word, without_comments
+from meshcut.formats.options import Note, Options
+from meshcut.formats.sheet import find_header
+from meshcut.formats.streams import STANDARD_STREAM, Source, extension, read_source
+from meshcut.model.core import Model, require_model
+
+# Each format's name, which is also its extension, and the module that reads and writes it.
+_MODULES = {
+    "uai": "uai",
+    "lg": "uai",
+    "fg": "libdai",
+    "coo": "coo",
+    "qubo": "coo",
+    "gset": "gset",
+    "csv": "tables",
+    "tsv": "tables",
+    "npz": "npz",
+}
+_CHOICES = ", ".join(_MODULES)
+_TAKEN_BY = {"vartype": ("coo", "qubo", "csv", "tsv"), "nodes": ("csv", "tsv")}
+# These apply the evidence themselves, since it decides whether a factor is pairwise.
+_FACTOR_FORMATS = ("uai", "lg", "fg")
+
+
+def read(
+    path: PathLike,
+    *,
+    evidence: PathLike | Mapping[Any, int] | None = None,
+    format: str | None = None,
+    beta: float | None = None,
+    vartype: str | None = None,
+    nodes: PathLike | None = None,
+    zero_floor: float | None = None,
+    on_note: Note | None = None,
+) -> Model:
+    """Read a model from a file, which may be compressed, or from standard input for "-".
+
+    evidence: a file of evidence, or a mapping {label: 0 or 1}.
+    format: uai, lg, fg, coo, qubo, gset, csv, tsv or npz. By default the extension decides.
+    beta: the inverse temperature, which multiplies every parameter. The default is 1.
+    vartype: "binary" or "spin", for a COO file without that header, or for tables.
+    nodes: the node table that goes with an edge table.
+    zero_floor: the entry that replaces each zero that fixes no variable.
+    on_note: is called with a sentence for each thing that was assumed or ignored.
+    """
+    note = _checked_note(on_note)
+    name = _named_format(path, format)
+    if evidence is not None and not isinstance(evidence, Mapping):
+        checked_path(evidence, "evidence, unless it is a mapping such as {label: 1},")
+    if [path, evidence, nodes].count(STANDARD_STREAM) > 1:
+        raise ArgumentError("only one of the model, evidence and nodes can be standard input")
+    beta = None if beta is None else finite_number(beta, "beta")
+    zero_floor = None if zero_floor is None else positive_number(zero_floor, "zero_floor")
+    vartype = _checked_vartype(vartype)
+    source = read_source(path)
+    name = name or _format_by_content(source, note)
+    options = Options(name, note, evidence, beta, vartype, nodes, zero_floor)
+    model: Model = _module(options).read(source, options)
+    if name not in _FACTOR_FORMATS:
+        model = model._with(observed=observe(model.observed, model.labels, options))
+    if beta is None:
+        return model
+    scaled = Model(beta * model.theta, model.edges, beta * model.weights, beta * model.offset)
+    return scaled._with(observed=model.observed, shape=model.shape, labels=model.labels)
+
+
+def write(
+    model: Model,
+    path: PathLike,
+    *,
+    format: str | None = None,
+    nodes: PathLike | None = None,
+    on_note: Note | None = None,
+) -> None:
+    """Write a model atomically, so that `read` gives the same distribution and log Z.
+
+    A name that ends in .gz, .bz2 or .xz is compressed, and "-" is standard output.
+    format: as for `read`. By default the extension decides.
+    nodes: for csv and tsv, a second file for the node table. By default one file holds both.
+    on_note: is called with a sentence for each thing that the format cannot hold.
+    """
+    require_model(model)
+    name = _named_format(path, format)
+    if name is None:
+        raise FormatError(
+            f"cannot tell which format to write from the name {path}; end it in one of {_CHOICES}, "
+            "or name the format (format= in Python, --to for meshcut convert)"
+        )
+    options = Options(name, _checked_note(on_note), nodes=nodes)
+    _module(options).write(model, path, options)
+
+
+def _checked_note(on_note: Note | None) -> Note:
+    if on_note is not None and not callable(on_note):
+        raise ArgumentError(f"on_note must be a function such as print, not {on_note!r}")
+    return on_note or (lambda sentence: None)
+
+
+def _checked_vartype(vartype: object) -> str | None:
+    name = str(getattr(vartype, "name", vartype)).lower()  # dimod's Vartype has a name
+    if vartype is not None and name not in ("binary", "spin"):
+        raise ArgumentError(f"vartype must be 'binary' or 'spin', not {vartype!r}")
+    return None if vartype is None else name
+
+
+def _named_format(path: PathLike, format: str | None) -> str | None:
+    from_path = extension(path)[1:]
+    if format is None:
+        return from_path if from_path in _MODULES else None
+    name = str(format).lower().removeprefix(".")
+    if name not in _MODULES:
+        raise ArgumentError(f"format must be one of {_CHOICES}, not {format!r}")
+    return name
+
+
+def _format_by_content(source: Source, note: Note) -> str:
+    """The format of a file that names it in a header. Bare rows of numbers are never guessed."""
+    if source.content.startswith(archive.MAGIC):
+        return "npz"
+    start = source.text()[:100_000]
+    if first_word(without_comments(start))[0].upper().endswith(("MARKOV", "BAYES")):
+        note(f"{source.name}: read as UAI with plain entries; for their logs, use --format lg")
+        return "uai"
+    if re.search(r"(?im)^[ \t]*(#.*vartype|p[ \t]+qubo)", start):
+        return "coo"
+    if find_header(start, ("source", "target", "weight")):
+        return "csv"
+    if not start.strip():
+        raise source.error("it is empty; give a model")
+    raise source.error(
+        "cannot tell the format from the name or a header (Gset and COO rows look alike); "
+        f"give --format (format= in Python), one of {_CHOICES}"
+    )
+
+
+def _module(options: Options) -> ModuleType:
+    for option, formats in _TAKEN_BY.items():
+        if getattr(options, option) is not None and options.format not in formats:
+            raise ArgumentError(
+                f"{option} applies to the formats {', '.join(formats)}, and not to "
+                f"{options.format}; leave it out"
+            )
+    return import_module(f"meshcut.formats.{_MODULES[options.format]}")

@@ -1,0 +1,83 @@
+"""Results as strict JSON and as spreadsheet-safe CSV cells."""
+
+import dataclasses
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from meshcut.formats.labels import labels_to_json
+from meshcut.formats.numbers import is_number
+from meshcut.formats.streams import Source
+from meshcut.solution import Solution
+
+SOLUTION_FORMAT = "meshcut-solution"
+SOLUTION_VERSION = 1
+
+# Leading apostrophes count, so that adding one can always be undone.
+_FORMULA = re.compile(r"'*(\s*[-=+@]|[\t\r])")
+
+
+def strict_json(data: Any, *, indent: int | None = None) -> str:
+    """JSON with null for every number that is not finite. NumPy values are accepted."""
+    return json.dumps(_plain(data), allow_nan=False, indent=indent)
+
+
+def _plain(data: Any) -> Any:
+    if isinstance(data, np.ndarray | np.generic):
+        is_finite = data.dtype.kind in "biuf" and np.isfinite(data).all()
+        return data.tolist() if is_finite else _plain(data.tolist())
+    if isinstance(data, float):
+        return data if math.isfinite(data) else None
+    if data is None or isinstance(data, str | int):
+        return data
+    if isinstance(data, Mapping):
+        return {str(key): _plain(value) for key, value in data.items()}
+    if isinstance(data, list | tuple | range):
+        return [_plain(value) for value in data]
+    return str(data)
+
+
+def parse_json(source: Source) -> Any:
+    text = source.text()
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as cause:
+        raise source.error(f"this is not valid JSON: {cause.msg}", cause.lineno) from None
+    except (RecursionError, ValueError):
+        raise source.error("this JSON is nested too deeply, or a number is too long") from None
+
+
+def csv_text(value: Any) -> Any:
+    """A cell that no spreadsheet runs as a formula: such text gets a leading apostrophe."""
+    if value is None or isinstance(value, int | float | np.number):
+        return value
+    text = str(value)
+    is_plain_number = is_number(text) and math.isfinite(float(text))
+    return "'" + text if _FORMULA.match(text) and not is_plain_number else text
+
+
+def csv_original(cell: str) -> str:
+    """The text that `csv_text` turned into this cell."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def solution_record(solution: Solution) -> dict[str, Any]:
+    """The fields of a solution, for `strict_json`. `load_solution` reads the result."""
+    return {
+        "format": SOLUTION_FORMAT,
+        "version": SOLUTION_VERSION,
+        "log_z": solution.log_z,
+        "log_z_upper": solution.log_z_upper,
+        "gap": solution.gap,
+        "status": solution.status.value,
+        "message": solution.message,
+        "stats": dataclasses.asdict(solution.stats),
+        "shape": solution.shape,
+        "labels": labels_to_json(solution.labels),
+        "marginals": solution.marginals,
+        "pair_marginals": solution.pair_marginals,
+    }

@@ -1,0 +1,91 @@
+"""Saving and loading a `Solution`, as JSON or, for large ones, .npz."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from meshcut.arrays import Floats
+from meshcut.errors import ArgumentError
+from meshcut.formats import archive
+from meshcut.formats.atomic import PathLike
+from meshcut.formats.labels import labels_from_json
+from meshcut.formats.plain_data import (
+    SOLUTION_FORMAT,
+    SOLUTION_VERSION,
+    parse_json,
+    solution_record,
+    strict_json,
+)
+from meshcut.formats.streams import Source, extension, read_source, write_text
+from meshcut.solution import Solution, Stats, Status
+
+_ARRAYS = {"marginals": "variables", "pair_marginals": "edges"}
+
+
+def save_solution(solution: Solution, path: PathLike) -> None:
+    """Write a solution atomically: as arrays if `path` ends in .npz, and otherwise as JSON."""
+    if not isinstance(solution, Solution):
+        raise ArgumentError(
+            f"solution must be a meshcut.Solution, not {type(solution).__name__}; "
+            "call save_solution(solution, path)"
+        )
+    record = solution_record(solution)
+    if extension(path) == ".npz":
+        arrays = {name: record.pop(name) for name in _ARRAYS}
+        archive.write_archive(path, record, arrays)
+    else:
+        write_text(path, [strict_json(record), "\n"])
+
+
+def load_solution(path: PathLike) -> Solution:
+    """Read what `save_solution` or `meshcut solve --output` wrote."""
+    return solution_in(read_source(path))
+
+
+def solution_in(source: Source) -> Solution:
+    if source.content.startswith(archive.MAGIC):
+        record = archive.read_archive(source, SOLUTION_FORMAT, SOLUTION_VERSION, _ARRAYS)
+    else:
+        record = parse_json(source)
+        archive.require_format(source, record, SOLUTION_FORMAT, SOLUTION_VERSION)
+    with archive.reporting_damage(source):
+        marginals = _probabilities(record, "marginals", ())
+        labels, shape = labels_from_json(record["labels"]), tuple(record["shape"])
+        if len(labels) != len(marginals) or marginals.reshape(shape).shape != shape:
+            raise ValueError("its labels, shape and marginals differ in size")
+        log_z, log_z_upper = _bracket(record["log_z"], record["log_z_upper"])
+        return Solution(
+            log_z=log_z,
+            log_z_upper=log_z_upper,
+            status=Status(record["status"]),
+            message=str(record["message"]),
+            marginals=marginals,
+            pair_marginals=_probabilities(record, "pair_marginals", (2, 2)),
+            stats=_stats(record["stats"]),
+            labels=labels,
+            shape=shape,
+        )
+
+
+def _probabilities(record: dict[str, Any], name: str, each: tuple[int, ...]) -> Floats:
+    values = np.array(record[name], dtype=np.float64).reshape(len(record[name]), *each)
+    if not (np.abs(values - 0.5) <= 0.5 + 1e-9).all():
+        raise ValueError(f"its {name} are not all between 0 and 1")
+    return values
+
+
+def _bracket(lower: Any, upper: Any) -> tuple[float, float]:
+    """Strict JSON has null for a bound that is infinite."""
+    bracket = float("-inf" if lower is None else lower), float("inf" if upper is None else upper)
+    if any(map(math.isnan, bracket)):
+        raise ValueError("a bound is not a number")
+    return bracket
+
+
+def _stats(record: dict[str, Any]) -> Stats:
+    known = {field.name for field in dataclasses.fields(Stats)}
+    values = {name: value for name, value in record.items() if name in known}
+    values["history"] = tuple(_bracket(*bounds) for bounds in record["history"])
+    return Stats(**values)

@@ -1,0 +1,125 @@
+"""The UAI competition's format: MARKOV or BAYES, with entries or (.LG) their natural logs."""
+
+from array import array
+from collections.abc import Iterator
+
+import numpy as np
+
+from meshcut.arrays import Ints
+from meshcut.formats.atomic import PathLike
+from meshcut.formats.factor_tables import factor_tables
+from meshcut.formats.factors import (
+    Factors,
+    binary_scopes,
+    log_entries_at,
+    pairwise_model,
+    require_binary,
+)
+from meshcut.formats.labels import note_lost_labels
+from meshcut.formats.limits import check_limit
+from meshcut.formats.numbers import Numbers, first_word, rows_text, runs, without_comments
+from meshcut.formats.options import Options
+from meshcut.formats.streams import Source, write_text
+from meshcut.model.core import Model
+
+
+def read(source: Source, options: Options) -> Model:
+    return pairwise_model(_factors(_numbers(source), are_logs=options.format == "lg"), options)
+
+
+def _numbers(source: Source) -> Numbers:
+    text = without_comments(source.text())
+    header, end, line = first_word(text)
+    if header.upper().startswith("SPARSE"):
+        raise source.error(
+            f"the {header[:20]} layout is not supported; save it as MARKOV, with full tables",
+            line,
+        )
+    if header.upper() not in ("MARKOV", "BAYES"):
+        found = f"starts with {header[:40]!r}" if header else "is empty"
+        raise source.error(
+            f"a UAI file starts with the word MARKOV or BAYES, but this one {found}; put # before "
+            "a title, or name another format with --format",
+            line,
+        )
+    return Numbers(source, text, end, counts="variables")
+
+
+def _factors(numbers: Numbers, are_logs: bool) -> Factors:
+    count = numbers.whole(0, "the number of variables")
+    if count >= len(numbers):
+        raise numbers.truncated(f"the cardinalities of all {count} variables")
+    indices = np.arange(count)
+    states = numbers.whole_at(indices + 1, "a cardinality")
+    require_binary(numbers, states, indices + 1, indices)
+    factor_count = numbers.whole(count + 1, "the number of factors")
+    check_limit(factor_count, "factors", numbers.where(count + 1))
+
+    places, end = _scope_places(numbers, count + 2, factor_count)
+    sizes = numbers.whole_at(places, "the size of a scope")
+    variable_places = runs(places + 1, sizes)
+    variables = numbers.whole_at(variable_places, "a variable of a scope")
+    if (variables >= count).any():
+        bad = np.argmax(variables >= count)
+        raise numbers.error(
+            f"factor {np.searchsorted(places, variable_places[bad]) - 1} names variable "
+            f"{variables[bad]}, which is out of range; the {count} variables are numbered from 0",
+            variable_places[bad],
+        )
+    sizes, variables = binary_scopes(sizes, variables, states == 1)
+    if factor_count:
+        largest = sizes.argmax()
+        where = f"{numbers.where(places[largest])}, factor {largest}"
+        check_limit(sizes[largest], "variables in one factor", where)
+    entries = log_entries_at(numbers, _entry_places(numbers, end, 1 << sizes), are_logs=are_logs)
+    return Factors(numbers, range(count), states == 1, sizes, variables, entries, places)
+
+
+def _scope_places(numbers: Numbers, place: int, factor_count: int) -> tuple[Ints, int]:
+    """Where each scope starts, and where the last ends. Each place depends on the one before."""
+    values, places = numbers.values.data, array("q")
+    try:
+        for _ in range(factor_count):
+            size = values[place]
+            places.append(place)
+            place += 1 + abs(int(size))
+    except (IndexError, ValueError, OverflowError):
+        place = len(numbers) + 1
+    if place > len(numbers):
+        numbers.whole_at(np.array(places), "the size of a scope")  # the likelier cause
+        raise numbers.truncated(f"the scopes of all {factor_count} factors")
+    return np.array(places), place
+
+
+def _entry_places(numbers: Numbers, start: int, lengths: Ints) -> Ints:
+    ends = start + np.cumsum(lengths + 1)
+    heads = ends - lengths - 1
+    stated = numbers.values[heads[heads < len(numbers)]]
+    wrong = np.flatnonzero(stated != lengths[: len(stated)])
+    if len(wrong):
+        raise numbers.error(
+            f"the table of factor {wrong[0]} should start with its number of entries, "
+            f"{lengths[wrong[0]]}, not {stated[wrong[0]]:.15g}; check it and the table before it",
+            heads[wrong[0]],
+        )
+    end = ends[-1] if len(ends) else start
+    if end > len(numbers):
+        raise numbers.truncated(f"the table of factor {np.argmax(ends > len(numbers))} is complete")
+    numbers.require_end(end, "the last table")
+    return runs(heads + 1, lengths)
+
+
+def write(model: Model, path: PathLike, options: Options) -> None:
+    note_lost_labels(model, range(len(model.theta)), options)
+    write_text(path, _lines(model, as_logs=options.format == "lg"))
+
+
+def _lines(model: Model, as_logs: bool) -> Iterator[str]:
+    groups, count = factor_tables(model, as_logs=as_logs), len(model.theta)
+    yield f"MARKOV\n{count}\n{' '.join('2' * count)}\n{sum(len(s) for s, _ in groups)}\n"
+    for scopes, _ in groups:
+        size = scopes.shape[1]
+        yield from rows_text("%d" + " %d" * size + "\n", np.full(len(scopes), size), *scopes.T)
+    for _, tables in groups:
+        length = tables.shape[1]
+        yield from rows_text(f"\n{length}\n{' '.join(['%r'] * length)}\n", *tables.T)
