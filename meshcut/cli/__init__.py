@@ -1,5 +1,7 @@
 """The `meshcut` command. Each subcommand is `command` in the module of its name."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -45,3 +47,7 @@ def main() -> None:
       2  bad input or usage
       3  the bracket is valid, but wider than epsilon
     """
+    # Importing Numba makes a heap of lasting objects. Collecting among them, as they arrive and
+    # again at exit, would be a quarter of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

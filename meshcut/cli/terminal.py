@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
     from rich.console import Console
 
 _UNWRAPPED_WIDTH = 10_000
@@ -54,6 +55,12 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
     pairs = list(fields)
     width = max(len(name) for name, _ in pairs)
     click.echo("\n".join(f"{name:<{width}}  {value}" for name, value in pairs))
+
+
+def leading_values(values: "NDArray[Any]", style: str, count: int) -> str:
+    """The first few of one value a variable, and where to find the rest."""
+    shown = " ".join(format(value, style) for value in values[:count].tolist()) or "none"
+    return shown if len(values) <= count else f"{shown} ... (--json has all {len(values):,})"
 
 
 def rounded_down(value: float, decimals: int = 9) -> str:

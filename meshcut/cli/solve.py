@@ -1,0 +1,103 @@
+"""`meshcut solve`."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from meshcut.cli import options, terminal
+from meshcut.cli.gap_display import gap_display
+from meshcut.cli.model_input import load_model, model_options
+from meshcut.cli.result_files import output_option, result_kind
+
+if TYPE_CHECKING:
+    from meshcut.solution import Solution
+
+
+@click.command("solve", short_help="Find the optimum of the free energy, with a proved gap.")
+@click.argument("path", metavar="MODEL")
+@options.epsilon_option
+@options.counting_option
+@click.option(
+    "--engine",
+    type=click.Choice(["auto", "maxflow"], case_sensitive=False),
+    default="auto",
+    show_default=True,
+    help="maxflow solves every mesh by a minimum cut. It is slower, and refuses frustrated models.",
+)
+@options.time_limit_option
+@options.memory_limit_option
+@options.json_option
+@output_option(
+    ".json", ".PR", ".MAR", ".MAP",
+    contents=".json has the whole solution, .PR has log_z in base 10, .MAR the marginals, "
+    "and .MAP the most probable state",
+)  # fmt: skip
+@model_options
+@terminal.compile_notice()
+def command(
+    path: str,
+    reading: dict[str, Any],
+    epsilon: float,
+    counting: str,
+    as_json: bool,
+    outputs: tuple[Path, ...],
+    **controls: Any,
+) -> None:
+    """Find the global optimum of MODEL's Bethe free energy, and prove it.
+
+    The optimal Bethe value of log Z lies between log_z and log_z_upper. That is an approximation
+    to the true log Z; `meshcut bounds` brackets the true one.
+
+    A limit, or Ctrl-C, ends the run with the best valid bracket so far. The exit status is 3 if
+    that is wider than epsilon.
+    """
+    from meshcut import Status, save_solution, solve
+    from meshcut.formats import plain_data, results
+
+    model = load_model(path, reading)
+    # First, because a frustrated model is refused here, and no long solve should be lost to that.
+    if map_files := [file for file in outputs if result_kind(file) == "map"]:
+        from meshcut import map_assignment
+
+        best = map_assignment(model, memory_limit=controls["memory_limit"])
+        for file in map_files:
+            results.write_map(file, best.assignment)
+    with gap_display(epsilon) as progress:
+        numbers = options.resolve_counting(counting, model)
+        solution = solve(model, epsilon, counting=numbers, progress=progress, **controls)
+    # A closed pipe must not cost the files, nor a full disk the printed result.
+    try:
+        for file in outputs:
+            match result_kind(file):
+                case "json":
+                    save_solution(solution, file)
+                case "pr":
+                    results.write_pr(file, solution.log_z)
+                case "mar":
+                    results.write_mar(file, solution.marginals)
+    finally:
+        if as_json:
+            click.echo(plain_data.strict_json(plain_data.solution_record(solution)))
+        else:
+            _print_summary(solution, epsilon)
+    if solution.status != Status.CERTIFIED:
+        click.get_current_context().exit(options.EXIT_GAP_OPEN)
+
+
+def _print_summary(solution: "Solution", epsilon: float) -> None:
+    decimals = min(max(9, 2 - math.floor(math.log10(epsilon))), 17)
+    stats = solution.stats
+    cost = f"{stats.seconds['total']:.2f} s; rounds {stats.rounds}, mesh points {stats.points:,}"
+    terminal.print_fields(
+        [
+            ("status", solution.status),
+            ("log_z", terminal.rounded_down(solution.log_z, decimals)),
+            ("log_z_upper", terminal.rounded_up(solution.log_z_upper, decimals)),
+            ("gap", f"{solution.gap:.2g}"),
+            ("marginals", terminal.leading_values(solution.marginals, ".4f", 6)),
+            ("cost", cost),
+        ]
+    )
+    click.echo(solution.message)
