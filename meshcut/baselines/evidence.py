@@ -1,0 +1,16 @@
+"""The way back from the unobserved variables' tables to those of the whole model."""
+
+import numpy as np
+
+from meshcut.arrays import Floats
+from meshcut.energy.problem import Reduction
+
+
+def with_observed(reduction: Reduction, singles: Floats, pairs: Floats) -> tuple[Floats, Floats]:
+    """The model's marginals and edge tables, from tables of shapes (n, 2) and (m, 2, 2)."""
+    model = reduction.model
+    states = np.equal.outer(model.observed, (0, 1)).astype(np.float64)
+    states[reduction.variables] = singles
+    tables = states[model.edges[:, 0], :, None] * states[model.edges[:, 1], None, :]
+    tables[reduction.kept_edges] = pairs
+    return states[:, 1].copy(), tables
