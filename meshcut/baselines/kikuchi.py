@@ -1,0 +1,121 @@
+"""Generalised belief propagation, by the double loop of Heskes, Albers and Kappen."""
+
+import math
+from collections.abc import Hashable, Iterable, Iterator
+
+import numpy as np
+
+from meshcut.arrays import positive_number, whole_number
+from meshcut.baselines.evidence import with_observed
+from meshcut.baselines.region_tables import RegionTables
+from meshcut.baselines.regions import LARGEST_REGION, Region, region_graph, short_cycles
+from meshcut.baselines.result import Estimate
+from meshcut.budget import Budget
+from meshcut.energy.problem import Reduction
+from meshcut.errors import ArgumentError, LimitError
+from meshcut.model.core import Model
+
+_FEWEST_SWEEPS = 200  # a region graph on which the work buys fewer is refused
+_MOST_ENTRIES_A_SWEEP = 5e7
+_OVERHEAD_OF_A_SWEEP = 5000  # in table entries
+_LOWEST_TANGENT = -100.0  # logs can run to −∞, where the minimum is on the boundary
+
+
+def generalized_bp(
+    model: Model,
+    *,
+    max_cycle: int = 4,
+    regions: Iterable[Iterable[Hashable]] | None = None,
+    tolerance: float = 1e-9,
+    max_work: float = 2e9,
+    time_limit: float | None = None,
+) -> Estimate:
+    """A local minimum of the Kikuchi free energy, from uniform beliefs.
+
+    The outer regions are the cycles of at most `max_cycle` edges or, if given, `regions` (lists
+    of labels), and each edge that none of those holds. The inner ones are their intersections.
+
+    `converged` means that no two beliefs on a region differ by more than `tolerance`, and that
+    no probability, however small, is still growing. The run ends unconverged after visiting
+    `max_work` table entries, or after `time_limit` seconds. A `LimitError` refuses regions on
+    which that work would buy fewer than 200 sweeps.
+    """
+    reduction = Reduction(model)
+    problem = reduction.problem
+    if whole_number(max_cycle, "max_cycle", least=2) > LARGEST_REGION:
+        raise LimitError(f"max_cycle is {max_cycle}; use at most {LARGEST_REGION}")
+    tolerance = positive_number(tolerance, "tolerance")
+    max_work = positive_number(max_work, "max_work")
+    budget = Budget(time_limit)
+    clusters = (
+        short_cycles(problem.size, problem.edges, max_cycle)
+        if regions is None
+        else _given_regions(reduction, regions)
+    )
+    most_entries = min(max_work / _FEWEST_SWEEPS, _MOST_ENTRIES_A_SWEEP)
+    tables = RegionTables(
+        problem, region_graph(problem.size, problem.edges, clusters, most_entries)
+    )
+    most_sweeps = max_work / (tables.entries_a_sweep + _OVERHEAD_OF_A_SWEEP)
+    for sweeps, residual in enumerate(_double_loop(tables, tolerance), start=1):
+        if residual <= tolerance or sweeps >= most_sweeps or budget.stop_reason():
+            break
+    marginals, pairs = with_observed(reduction, *tables.marginals())
+    return Estimate(tables.log_z(), marginals, residual <= tolerance, pairs, sweeps, residual)
+
+
+def _double_loop(tables: RegionTables, tolerance: float) -> Iterator[float]:
+    """Sweep without end, and yield the distance from a stationary point after each sweep.
+
+    Tangents to the concave entropies give a convex upper bound on the free energy. The inner
+    loop minimises it, and the outer loop moves the tangents to the minimiser, which can only
+    lower the free energy. They move further, with momentum, while that lowers it too. If a plain
+    step raises it, the inner loop was too coarse, and is run more finely from then on.
+    """
+    tangent = accepted = tables.inner.copy()
+    concave = tables.concavity > 0
+    best, move, fineness, streak = -math.inf, 1.0, 0.2, 0
+    while True:
+        disagreement = tables.sweep(tangent)
+        beliefs = np.maximum(tables.inner, _LOWEST_TANGENT)
+        step = (np.exp(beliefs) - np.exp(tangent)) * concave
+        distance = float(np.abs(step).max(initial=0))
+        growth = float((beliefs - tangent).max(initial=0, where=concave))
+        yield max(disagreement, distance, growth**2)
+        if disagreement > fineness * max(move, tolerance):
+            continue
+        value = tables.log_z()
+        if value < best - 1e-13 * (len(beliefs) + abs(best)):
+            if streak > 1:
+                tangent, streak = accepted, 0
+                continue
+            fineness = max(fineness / 2, 1e-3)
+        direction = np.clip(beliefs - accepted, -1, 1)
+        streak = streak + 1 if np.sum(tables.concavity * step * direction) > 0 else 1
+        ahead = tables.normalised(beliefs + (streak - 1) / (streak + 2) * direction)
+        tangent, accepted, best, move = np.maximum(ahead, _LOWEST_TANGENT), beliefs, value, distance
+
+
+def _given_regions(reduction: Reduction, regions: Iterable[Iterable[Hashable]]) -> Iterator[Region]:
+    """The user's regions without their observed variables, in the indices of the problem."""
+    labels = reduction.model.labels
+    index_of = dict.fromkeys(labels, -1)
+    index_of.update((labels[i], index) for index, i in enumerate(reduction.variables.tolist()))
+    try:
+        for number, region in enumerate(regions):
+            if isinstance(region, str):
+                raise TypeError(f"region {number} is the string {region!r}")
+            variables = sorted({index_of[label] for label in region} - {-1})
+            if len(variables) > LARGEST_REGION:
+                raise LimitError(
+                    f"region {number} has {len(variables)} unobserved variables; "
+                    f"use at most {LARGEST_REGION}"
+                )
+            if variables:
+                yield tuple(variables)
+    except KeyError as unknown:
+        raise ArgumentError(
+            f"region {number} names {unknown}, but no variable has that label"
+        ) from None
+    except TypeError as cause:
+        raise ArgumentError(f"regions must be a list of lists of labels: {cause}") from None
