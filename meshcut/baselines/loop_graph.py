@@ -1,0 +1,148 @@
+"""The 2-core of a graph, and its generalised loops: the edge sets with no variable of degree 1."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from meshcut.arrays import Flags, Ints
+from meshcut.jit import kernel
+from meshcut.model.graph import adjacency
+
+Members = NDArray[np.int32]
+
+_UNDECIDED, _IN, _OUT = 0, 1, 2
+_STEPS_TO_STORE = 10  # charged for each branch of a listed loop, so that work bounds memory too
+
+
+class Branches(NamedTuple):
+    """The paths between a core's variables of degree 3 or more. A loop takes all of one or none.
+
+    A cycle that meets no such variable starts and ends at one of its own.
+    """
+
+    of_edge: Ints
+    ends: Ints
+    lengths: Ints
+
+
+class Loops(NamedTuple):
+    """Loop k consists of the branches `members[start[k]:start[k + 1]]`."""
+
+    start: Ints
+    members: Members
+
+
+def core_edges(count: int, edges: Ints) -> Flags:
+    """The edges that remain when leaves are removed until there are none."""
+    start, ends = adjacency(count, edges)
+    kept = np.ones(len(edges), dtype=np.bool_)
+    _peel(start, ends, edges.flatten(), np.diff(start), kept)
+    return kept
+
+
+@kernel
+def _peel(start: Ints, ends: Ints, variable_at: Ints, degree: Ints, kept: Flags) -> None:
+    for first in range(len(degree)):
+        leaf = first
+        while degree[leaf] == 1:
+            slot = start[leaf]
+            while not kept[ends[slot] >> 1]:
+                slot += 1
+            kept[ends[slot] >> 1] = False
+            degree[leaf] = 0
+            leaf = variable_at[ends[slot] ^ 1]
+            degree[leaf] -= 1
+
+
+def find_branches(count: int, edges: Ints) -> Branches:
+    start, ends = adjacency(count, edges)
+    degree = np.diff(start)
+    inside = start[:-1][degree == 2]
+    joints = ends[inside] >> 1, ends[inside + 1] >> 1
+    joined = sparse.csr_array((np.ones(len(inside)), joints), shape=(len(edges), len(edges)))
+    number, of_edge = connected_components(joined, directed=False)
+    tips = np.empty((number, 2), dtype=np.int64)
+    tips[of_edge] = edges[:, :1]
+    at_junctions = np.flatnonzero(degree[edges.ravel()] > 2)
+    at_junctions = at_junctions[np.argsort(of_edge[at_junctions >> 1], kind="stable")]
+    tips[of_edge[at_junctions[::2] >> 1]] = edges.ravel()[at_junctions].reshape(-1, 2)
+    return Branches(of_edge.astype(np.int64), tips, np.bincount(of_edge, minlength=number))
+
+
+def list_loops(count: int, branches: Branches, max_edges: int, max_work: float) -> Loops | None:
+    """Every loop of at most `max_edges` edges, or None if that takes more than `max_work` steps."""
+
+    def search(loops: Loops) -> tuple[int, int]:
+        scratch = np.zeros((4, len(branches.ends) + 1), dtype=np.int64)
+        degree = np.zeros(count, dtype=np.int64)
+        return _search(
+            *incident, branches.ends, branches.lengths, max_edges, max_work, degree, scratch, *loops
+        )
+
+    incident = adjacency(count, branches.ends)
+    found, stored = search(Loops(np.empty(0, dtype=np.int64), np.empty(0, dtype=np.int32)))
+    if found < 0:
+        return None
+    loops = Loops(np.zeros(found + 1, dtype=np.int64), np.empty(stored, dtype=np.int32))
+    search(loops)
+    return loops
+
+
+@kernel
+def _search(
+    start: Ints, incident: Ints, tips: Ints, lengths: Ints, max_edges: int, max_work: float,
+    degree: Ints, scratch: Ints, loop_start: Ints, members: Members,
+) -> tuple[int, int]:  # fmt: skip
+    """Count the loops and their members, and store them if there is room. −1 means too much work.
+
+    Depth first, each branch is tried in and then out. While some variable is loose (of degree 1),
+    only its branches are tried. Otherwise the set is a loop, and grows by a branch from `floor` on.
+    """
+    state, trail, floors, chosen = scratch[0], scratch[1], scratch[2], scratch[3]
+    decided = depth = size = loose = floor = found = stored = work = 0
+    while work <= max_work:
+        work += 1
+        branch = -1
+        if loose and size + (loose + 1) // 2 <= max_edges:
+            end = 2 * depth - 1
+            while degree[tips[chosen[end >> 1], end & 1]] != 1:
+                end, work = end - 1, work + 1
+            variable = tips[chosen[end >> 1], end & 1]
+            for slot in range(start[variable], start[variable + 1]):
+                other, work = incident[slot] >> 1, work + 1
+                if other >= floor and state[other] == _UNDECIDED:
+                    branch = other
+                    break
+        elif not loose and size < max_edges:
+            while floor < len(lengths) and branch < 0:
+                # Fewer than three more edges can only form a path that touches the set.
+                useful = size + 3 <= max_edges or degree[tips[floor, 0]] or degree[tips[floor, 1]]
+                if useful and state[floor] == _UNDECIDED:
+                    branch = floor
+                floor, work = floor + 1, work + 1
+        if branch >= 0:
+            trail[decided], floors[decided], chosen[depth] = branch, floor, branch
+            decided, state[branch], sign = decided + 1, _IN, 1
+        else:
+            while decided and state[trail[decided - 1]] == _OUT:
+                decided -= 1
+                state[trail[decided]] = _UNDECIDED
+            if not decided:
+                return found, stored
+            branch, floor = trail[decided - 1], floors[decided - 1]
+            state[branch], sign = _OUT, -1
+        depth, size = depth + sign, size + sign * lengths[branch]
+        for end in range(2):
+            variable = tips[branch, end]
+            loose += int(degree[variable] + sign == 1) - int(degree[variable] == 1)
+            degree[variable] += sign
+        if sign > 0 and not loose and size <= max_edges:
+            if len(loop_start):
+                loop_start[found + 1] = stored + depth
+                for k in range(depth):
+                    members[stored + k] = chosen[k]
+            found, stored, work = found + 1, stored + depth, work + _STEPS_TO_STORE * depth
+    return -1, 0

@@ -1,0 +1,140 @@
+"""Chertkov and Chernyak's loop series, which corrects the Bethe value to the true log Z."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from meshcut.arrays import Floats, Ints, positive_number, whole_number
+from meshcut.baselines.fixed_point import nearby_fixed_point
+from meshcut.baselines.loop_graph import Loops, core_edges, find_branches, list_loops
+from meshcut.baselines.loop_terms import log_terms, sign_condition
+from meshcut.baselines.result import Estimate
+from meshcut.energy.evaluate import energy
+from meshcut.energy.objective import unobserved_logits
+from meshcut.energy.problem import Reduction
+from meshcut.errors import ArgumentError, LimitError
+from meshcut.model.core import Model
+from meshcut.solution import Solution
+
+__all__ = ["LoopSeries", "loop_series"]
+
+_LOST_IN_ROUNDING = 1e-9  # of the sum of the terms' sizes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LoopSeries:
+    """Z = Z_B (1 + Σ terms) over all generalised loops, or the part of that sum that was asked for.
+
+    `log_z` is NaN if 1 + Σ terms is negative or lost in rounding. `sizes` has each loop's number
+    of edges, and `core` the indices of the variables in the 2-core. `bethe_bound` is "lower",
+    "upper" or "exact" where the signs of the whole series prove that `bethe_log_z` is such a
+    bound on the true log Z, and otherwise None. `message` says all this in words.
+    """
+
+    log_z: float
+    bethe_log_z: float
+    terms: Floats
+    sizes: Ints
+    complete: bool
+    core: Ints
+    bethe_bound: str | None
+    message: str
+    _loops: Loops
+    _branch_of_edge: Ints
+
+    def loop(self, index: int) -> Ints:
+        """The edges of the loop whose term is `terms[index]`, as indices into `model.edges`."""
+        start, members = self._loops
+        index = range(len(self.terms))[index]
+        return np.flatnonzero(
+            np.isin(self._branch_of_edge, members[start[index] : start[index + 1]])
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"LoopSeries(log_z={self.log_z:.9f}, bethe_log_z={self.bethe_log_z:.9f}, "
+            f"{len(self.terms)} terms, {'complete' if self.complete else 'cut off'})"
+        )
+
+
+def loop_series(
+    model: Model,
+    result: Solution | Estimate,
+    *,
+    max_edges: int | None = None,
+    max_work: float = 5e8,
+) -> LoopSeries:
+    """Correct the Bethe value at a stationary point by its loops of at most `max_edges` edges.
+
+    `result` comes from `solve` or a converged `loopy_bp`, with Bethe's counting numbers. Its point
+    is first made stationary to full precision. A search of more than `max_work` steps raises a
+    `LimitError`. `max_edges=0` gives only the 2-core and the sign conditions.
+    """
+    reduction = Reduction(model)
+    problem = reduction.problem
+    cutoff = len(model.edges) if max_edges is None else whole_number(max_edges, "max_edges")
+    max_work = positive_number(max_work, "max_work")
+    logits, cavities = nearby_fixed_point(problem, *_point(reduction, result))
+
+    core = np.flatnonzero(problem.weights)
+    core = core[core_edges(problem.size, problem.edges[core])]
+    edges, weights, variables = (
+        problem.edges[core],
+        problem.weights[core],
+        np.unique(problem.edges[core]),
+    )
+    branches = find_branches(problem.size, edges)
+    complete = cutoff >= len(core)  # the core itself is the largest loop
+    # The edge sets of even degree alone number at least 2^(edges − variables).
+    hopeless = complete and len(core) - len(variables) > math.log2(max(max_work, 1))
+    loops = (
+        None if hopeless else list_loops(problem.size, branches, min(cutoff, len(core)), max_work)
+    )
+    if loops is None:
+        raise LimitError(
+            f"listing {'all loops' if complete else f'the loops of at most {cutoff} edges'} in a "
+            f"2-core of {len(core)} edges takes more than {max_work:g} steps; cut the series off "
+            "with a small max_edges, or raise max_work"
+        )
+
+    logs, signs = log_terms(logits, edges, weights, cavities[core], branches, loops)
+    bethe_log_z, correction = -energy(problem, logits), _log_of_one_plus(logs, signs)
+    bound, message = sign_condition(logits, edges, weights)
+    if math.isnan(correction):
+        message = f"The terms sum to -1 or less, up to rounding, so log Z is not given. {message}"
+    branch_of_edge = np.full(len(model.edges), -1)
+    branch_of_edge[np.flatnonzero(reduction.kept_edges)[core]] = branches.of_edge
+    with np.errstate(over="ignore"):
+        terms = signs * np.exp(logs)
+    lengths = branches.lengths.astype(np.int32)[loops.members]
+    sizes = np.add.reduceat(lengths, loops.start[:-1], dtype=np.int32).astype(np.int64)
+    return LoopSeries(
+        bethe_log_z + correction, bethe_log_z, terms, sizes, complete,
+        reduction.variables[variables], bound, message, loops, branch_of_edge,
+    )  # fmt: skip
+
+
+def _point(reduction: Reduction, result: Solution | Estimate) -> tuple[Floats, Floats | None]:
+    """The logits of the unobserved variables, and the tables of the edges between them."""
+    model = reduction.model
+    if not isinstance(result, Solution | Estimate):
+        raise ArgumentError(
+            f"result must come from solve or loopy_bp, not be a {type(result).__name__}"
+        )
+    tables = result.pair_marginals
+    if len(result.marginals) != len(model.theta) or (
+        tables is not None and len(tables) != len(model.edges)
+    ):
+        raise ArgumentError("result comes from a model of another size; pass this model's result")
+    logits = unobserved_logits(model, result.marginals)
+    return logits, None if tables is None else tables[reduction.kept_edges]
+
+
+def _log_of_one_plus(logs: Floats, signs: Floats) -> float:
+    largest = float(logs.max(initial=0))
+    one, sizes = math.exp(-largest), np.exp(logs - largest)
+    total = one + (signs * sizes).sum()
+    return (
+        largest + math.log(total) if total > _LOST_IN_ROUNDING * (one + sizes.sum()) else math.nan
+    )
