@@ -14,7 +14,7 @@ from meshcut.model.core import Model
 
 def as_labels(ascending: Ints) -> Sequence[Hashable]:
     count = len(ascending)
-    return range(count) if not count or ascending[-1] == count - 1 else ascending.tolist()
+    return range(count) if not count or ascending[-1] == count - 1 else tuple(ascending.tolist())
 
 
 def kept_numbers(model: Model, options: Options) -> Ints:

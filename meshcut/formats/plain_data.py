@@ -4,11 +4,13 @@ import dataclasses
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from meshcut.errors import FormatError
 from meshcut.formats.labels import labels_to_json
 from meshcut.formats.numbers import is_number
 from meshcut.formats.streams import Source
@@ -42,9 +44,17 @@ def _plain(data: Any) -> Any:
 
 
 def parse_json(source: Source) -> Any:
+    def distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(result := dict(pairs)) < len(pairs):
+            repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            raise source.error(f"the key {repeated!r:.60} is given twice; keep one")
+        return result
+
     text = source.text()
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=distinct_keys)
+    except FormatError:
+        raise
     except json.JSONDecodeError as cause:
         raise source.error(f"this is not valid JSON: {cause.msg}", cause.lineno) from None
     except (RecursionError, ValueError):

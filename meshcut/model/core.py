@@ -68,6 +68,56 @@ class Model:
         bonds_at = np.bincount(pairs.ravel(), np.repeat(bonds, 2), len(fields))
         return cls(2 * (fields - bonds_at), pairs, 4 * bonds, math.fsum(bonds) - math.fsum(fields))
 
+    @classmethod
+    def from_matrix(
+        cls, theta: ArrayLike, W: Any, *, labels: Iterable[Hashable] | None = None
+    ) -> "Model":
+        """An edge for each pair with W[i, j] ≠ 0, counted once.
+
+        W is dense or `scipy.sparse`, symmetric or triangular, with a zero diagonal.
+        """
+        from meshcut.model import interop  # deferred, here and below: it imports this module
+
+        return interop.from_matrix(theta, W, labels)
+
+    @classmethod
+    def from_grid(cls, theta: ArrayLike, weight: Any) -> "Model":
+        """An image or volume of fields, with an edge between neighbours along each axis.
+
+        `weight` is one W, or for each axis a W or an array shaped like `np.diff(theta, axis=axis)`.
+        Variables are numbered in C order, and a solution's `marginal_grid` has theta's shape.
+        """
+        from meshcut.model import interop
+
+        return interop.from_grid(theta, weight)
+
+    @classmethod
+    def from_networkx(cls, graph: Any, *, theta: str = "theta", weight: str = "weight") -> "Model":
+        """An undirected graph whose nodes are the labels. The options name its attributes.
+
+        A missing θ is 0 and a missing weight is 1. The node attribute "observed" is evidence, and
+        the graph attribute "offset" the offset.
+        """
+        from meshcut.model import interop
+
+        return interop.from_networkx(graph, theta, weight)
+
+    def to_networkx(self, *, theta: str = "theta", weight: str = "weight") -> Any:
+        """A `networkx.Graph` from which `from_networkx` gives the same distribution and log Z."""
+        from meshcut.model import interop
+
+        return interop.to_networkx(self, theta, weight)
+
+    @classmethod
+    def from_bqm(cls, bqm: Any, beta: float = 1.0) -> "Model":
+        """p ∝ exp(−β × energy) for a dimod model, in the order of `bqm.variables`.
+
+        A negative quadratic bias attracts. State 1 is the spin +1.
+        """
+        from meshcut.model import interop
+
+        return interop.from_bqm(bqm, beta)
+
     def condition(self, evidence: Mapping[Any, int]) -> "Model":
         """The model with variables observed, given as {label: 0 or 1}.
 

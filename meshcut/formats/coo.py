@@ -1,0 +1,100 @@
+"""dimod's COO rows, and qbsolv's .qubo, which adds a line of counts. Both hold an energy."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from meshcut.arrays import Floats, Ints
+from meshcut.formats.atomic import PathLike
+from meshcut.formats.labels import as_labels, kept_numbers, note_lost_labels
+from meshcut.formats.limits import check_limit
+from meshcut.formats.numbers import Numbers, rows_text, without_comments
+from meshcut.formats.options import Options
+from meshcut.formats.streams import Source, write_text
+from meshcut.formats.triples import note_beta, own_comments, read_triples, with_own_comments
+from meshcut.model.core import Model
+from meshcut.model.interop import from_energy
+
+_VARTYPE = re.compile(r"(?i)#[^\n#]*?vartype[ \t]*[:=][ \t]*(?:vartype\.)?(\w*)")
+_COUNTS = re.compile(r"(?im)^[ \t]*p[ \t]+qubo\b(.*)")
+_EXCERPT = re.compile(r"\A\s*==> .* <==")  # what `head` puts above the start of a file
+
+
+def read(source: Source, options: Options) -> Model:
+    text = source.text()
+    rows, is_excerpt = _EXCERPT.subn(lambda banner: "\n" * banner[0].count("\n"), text)
+    rows = without_comments(rows)
+    counts = _COUNTS.search(rows) if "p" in rows or "P" in rows else None
+    promised = _promised_rows(source, counts) if counts else None
+    rows = rows[: counts.start()] + rows[counts.end() :] if counts else rows
+    pairs, biases, _ = read_triples(Numbers(source, rows), rows, 0, "u v bias")
+    if promised is not None and promised != len(pairs):
+        fault = f"its `p qubo` line promises {promised} rows, and it has {len(pairs)}"
+        if not is_excerpt:
+            raise source.error(f"{fault}; it is truncated, or that line needs correcting")
+        options.note(f"{source.name}: {fault}. It is marked as an excerpt, so those are read")
+    vartype = _vartype(source, text, bool(counts), options)
+    note_beta(source, f"an energy E over {vartype} variables, with p ∝ exp(-beta E)", options)
+
+    labels, indices = np.unique(pairs.ravel(), return_inverse=True)
+    check_limit(len(labels), "variables", source.name)
+    pairs = indices.reshape(-1, 2)
+    is_linear = pairs[:, 0] == pairs[:, 1]
+    linear = np.bincount(pairs[is_linear, 0], biases[is_linear], len(labels)).astype(np.float64)
+    model = from_energy(linear, pairs[~is_linear], biases[~is_linear], spin=vartype == "spin")
+    return with_own_comments(model._with(labels=as_labels(labels)), source, text)
+
+
+def _promised_rows(source: Source, counts: re.Match[str]) -> int:
+    line = counts.string.count("\n", 0, counts.start()) + 1
+    words = counts[1].split()
+    if len(words) != 4 or not all(re.fullmatch(r"\d{1,30}", word) for word in words[1:]):
+        raise source.error("expected `p qubo TOPOLOGY VARIABLES LINEAR QUADRATIC`", line)
+    check_limit(int(words[1]), "variables", source.where(line))
+    return int(words[2]) + int(words[3])
+
+
+def _vartype(source: Source, text: str, has_counts: bool, options: Options) -> str:
+    stated = {name.lower() for name in _VARTYPE.findall(text)}
+    if has_counts:
+        stated.add("binary")
+    if len(stated) > 1 or not stated <= {"binary", "spin"}:
+        raise source.error(f"its vartype is {' and '.join(sorted(stated))!r}; use BINARY or SPIN")
+    if stated and options.vartype and options.vartype not in stated:
+        raise source.error(
+            f"it says that its variables are {stated.pop()}, but vartype is {options.vartype}; "
+            "leave the option out"
+        )
+    if stated or options.vartype:
+        return options.vartype or stated.pop()
+    if options.format == "qubo":
+        return "binary"
+    raise source.error(
+        "it has no `# vartype=` header to say whether its variables are 0/1 or ±1; give "
+        "--vartype binary or --vartype spin (vartype= in Python)"
+    )
+
+
+def write(model: Model, path: PathLike, options: Options) -> None:
+    write_text(path, _lines(model, options))
+
+
+def _lines(model: Model, options: Options) -> Iterator[str]:
+    count, is_qubo = len(model.theta), options.format == "qubo"
+    if is_qubo:
+        note_lost_labels(model, range(count), options)
+        names = np.arange(count)
+        yield f"p qubo 0 {count} {count} {len(model.edges)}\n"
+    else:
+        names = kept_numbers(model, options)
+        yield "# vartype=BINARY\n"
+    yield from own_comments(model, names, "c" if is_qubo else "#", options)
+    yield from _rows(np.column_stack([names, names]), model.theta)
+    yield from _rows(np.sort(names[model.edges]), model.weights)
+
+
+def _rows(pairs: Ints, parameters: Floats) -> Iterator[str]:
+    # dimod's reader skips a row that has an exponent, without a word.
+    biases = [np.format_float_positional(bias, trim="0") for bias in 0.0 - parameters]
+    return rows_text("%d %d %s\n", *pairs.T, np.array(biases, dtype=object))

@@ -1,0 +1,49 @@
+"""meshcut's own compact format, which keeps everything a model has."""
+
+import numpy as np
+
+from meshcut.formats import archive
+from meshcut.formats.atomic import PathLike
+from meshcut.formats.labels import labels_from_json, labels_to_json
+from meshcut.formats.options import Options
+from meshcut.formats.streams import Source
+from meshcut.model.core import Model
+from meshcut.model.validation import checked_labels
+
+_FORMAT = "meshcut-model"
+_VERSION = 1
+_COUNTED = {"theta": "variables", "observed": "variables", "edges": "edges", "weights": "edges"}
+
+
+def read(source: Source, options: Options) -> Model:
+    record = archive.read_archive(source, _FORMAT, _VERSION, _COUNTED)
+    with archive.reporting_damage(source):
+        labels = None if record["labels"] is None else labels_from_json(record["labels"])
+        model = Model(record["theta"], record["edges"], record["weights"], record["offset"], labels)
+        observed, shape = record["observed"], tuple(record["shape"])
+        if observed.shape != model.theta.shape or not np.isin(observed, (-1, 0, 1)).all():
+            raise ValueError("its evidence is not one of -1, 0 and 1 for each variable")
+        if model.theta.reshape(shape).shape != shape:
+            raise ValueError("its shape is not valid")
+    return model._with(observed=observed, shape=shape)
+
+
+def write(model: Model, path: PathLike, options: Options) -> None:
+    labels = None
+    if model.labels != range(len(model.theta)):
+        labels = labels_to_json(model.labels)
+        restored = checked_labels(labels_from_json(labels), len(labels))
+        if tuple(restored) != tuple(model.labels):
+            options.note(
+                "labels other than numbers, text, bytes, tuples and frozensets are written as text"
+            )
+    header = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "offset": model.offset,
+        "shape": model.shape,
+        "labels": labels,
+    }
+    arrays = {name: getattr(model, name) for name in _COUNTED}
+    arrays["edges"] = model.edges.astype(np.min_scalar_type(len(model.theta)))
+    archive.write_archive(path, header, arrays)

@@ -1,0 +1,175 @@
+"""Edge and node tables (.csv, .tsv) with text labels."""
+
+import csv
+import io
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from meshcut.arrays import Floats, Ints
+from meshcut.errors import ArgumentError, FormatError
+from meshcut.formats.atomic import PathLike, checked_path
+from meshcut.formats.labels import label_text
+from meshcut.formats.limits import check_limit
+from meshcut.formats.options import Options
+from meshcut.formats.plain_data import csv_text
+from meshcut.formats.sheet import Sheet
+from meshcut.formats.streams import Source, extension, output_stream, read_source
+from meshcut.model.core import UNOBSERVED, Model
+
+_EDGE_COLUMNS = ("source", "target", "weight")
+
+
+def read(source: Source, options: Options) -> Model:
+    """A row of the edge table is an edge, a node (a theta and no target), or only an offset."""
+    sheet = Sheet(source, _EDGE_COLUMNS, ("theta", "state", "offset"))
+    nodes = _Nodes()
+    _note_ignored(sheet, options)
+    if options.nodes is not None:
+        node_sheet = Sheet(read_source(options.nodes), ("node", "theta"), ("state",))
+        _note_ignored(node_sheet, options)
+        nodes.add(node_sheet, "node", range(len(node_sheet.lines)))
+    sources, targets = sheet.labels("source"), sheet.labels("target")
+    weights = sheet.numbers("weight")
+    edge_rows, node_rows = _classify_rows(sheet, sources, targets, weights)
+    nodes.add(sheet, "source", node_rows)
+    listed = len(nodes.indices)
+    ends = [nodes.index(names[row]) for row in edge_rows for names in (sources, targets)]
+    check_limit(len(nodes.indices), "variables", source.name)
+    labels, edges = list(nodes.indices), np.array(ends, dtype=np.int64).reshape(-1, 2)
+    if 0 < listed < len(labels):
+        options.note(
+            f"{source.name}: theta = 0 assumed for the nodes that have no row of their own: "
+            f"{len(labels) - listed}, the first {labels[listed]!r}"
+        )
+
+    if options.vartype == "spin":
+        model = Model.from_ising(nodes.theta, edges, weights[edge_rows])
+    else:
+        model = Model(nodes.theta, edges, weights[edge_rows])
+    _note_meaning(source, len(edges) - len(model.edges), options)
+    offsets = sheet.numbers("offset")
+    offset = math.fsum([model.offset, *offsets[~np.isnan(offsets)]])
+    model = Model(model.theta, model.edges, model.weights, offset, labels)
+    return model._with(observed=np.array(nodes.states, dtype=np.int8))
+
+
+class _Nodes:
+    """The variables in the order met: those with a row of their own, then the ends of edges."""
+
+    def __init__(self) -> None:
+        self.indices: dict[str, int] = {}
+        self.theta: list[float] = []
+        self.states: list[int] = []
+
+    def index(self, name: str, theta: float = 0.0, state: int | None = None) -> int:
+        if name not in self.indices:
+            self.indices[name] = len(self.indices)
+            self.theta.append(theta)
+            self.states.append(UNOBSERVED if state is None else state)
+        return self.indices[name]
+
+    def add(self, sheet: Sheet, column: str, rows: Iterable[int]) -> None:
+        names, fields, states = sheet.labels(column), sheet.numbers("theta"), sheet.states()
+        for row in rows:
+            if not names[row] or math.isnan(fields[row]):
+                missing = "theta" if names[row] else column
+                raise sheet.error(f"the row has no {missing}; fill it in, or remove the row", row)
+            if names[row] in self.indices:
+                raise sheet.error(f"the node {names[row]!r} is listed twice; keep one row", row)
+            self.index(names[row], fields[row], states[row])
+
+
+def _classify_rows(
+    sheet: Sheet, sources: list[str], targets: list[str], weights: Floats
+) -> tuple[Ints, list[int]]:
+    fields, states, offsets = sheet.cells("theta"), sheet.cells("state"), sheet.cells("offset")
+    edge_rows, node_rows = [], []
+    for row, cells in enumerate(zip(sources, targets, (~np.isnan(weights)).tolist(), strict=True)):
+        source, target, has_weight = cells
+        if fields[row] or states[row]:
+            if target or has_weight:
+                raise sheet.error(
+                    "theta and state belong to a node, and this row is an edge; give the node a "
+                    "row with no target or weight, or put it in a node table (--nodes)",
+                    row,
+                )
+            node_rows.append(row)
+        elif all(cells):
+            if source == target:
+                raise sheet.error(
+                    f"the edge is a self-loop on {source!r}; remove it, and put its effect in that "
+                    "node's theta",
+                    row,
+                )
+            edge_rows.append(row)
+        elif any(cells) or not offsets[row]:
+            missing = _EDGE_COLUMNS[[bool(cell) for cell in cells].index(False)]
+            raise sheet.error(f"the row has no {missing}; fill it in, or remove the row", row)
+    return np.array(edge_rows, dtype=np.int64), node_rows
+
+
+def _note_ignored(sheet: Sheet, options: Options) -> None:
+    if sheet.ignored:
+        options.note(f"{sheet.source.name}: ignored the columns {sheet.ignored}")
+
+
+def _note_meaning(source: Source, repeats: int, options: Options) -> None:
+    if options.vartype is None:
+        options.note(
+            f"{source.name}: assumed states 0 and 1, and that a positive weight attracts; "
+            "for states -1 and +1, use --vartype spin"
+        )
+    if repeats:
+        options.note(
+            f"{source.name}: rows that repeat a pair, in either direction, were added up: {repeats}"
+        )
+
+
+def write(model: Model, path: PathLike, options: Options) -> None:
+    names = _distinct_names(model, options)
+    states = ["" if state == UNOBSERVED else state for state in model.observed.tolist()]
+    node_rows = zip(names, model.theta.tolist(), states, strict=True)
+    edge_rows: Iterator[Sequence[Any]] = (
+        (names[i], names[j], weight)
+        for (i, j), weight in zip(model.edges.tolist(), model.weights.tolist(), strict=True)
+    )
+    columns = [*_EDGE_COLUMNS]
+    if options.nodes is None:
+        columns += ["theta", "state"]
+        edge_rows = chain(edge_rows, ((name, "", "", *rest) for name, *rest in node_rows))
+    elif checked_path(options.nodes, "nodes").resolve() == checked_path(path).resolve():
+        raise ArgumentError("the node table needs another name than the edge table")
+    if model.offset:
+        edge_rows = chain(edge_rows, [[""] * len(columns) + [model.offset]])
+        columns.append("offset")
+    with output_stream(path) as stream:
+        stream.write(_table(columns, edge_rows, options.format))
+        if options.nodes is not None:  # nested, so that a failure here leaves both as they were
+            with output_stream(options.nodes) as node_stream:
+                node_format = extension(options.nodes)[1:]
+                node_stream.write(_table(["node", "theta", "state"], node_rows, node_format))
+
+
+def _distinct_names(model: Model, options: Options) -> list[str]:
+    names = [label_text(label) for label in model.labels]
+    if "" in names or len(set(names)) < len(names):
+        fault = (
+            "one is blank" if "" in names else f"two read {Counter(names).most_common(1)[0][0]!r}"
+        )
+        raise FormatError(f"a table holds labels as text, and {fault}; rename it, or write .npz")
+    if not isinstance(model.labels, range) and tuple(names) != model.labels:
+        options.note("a table holds labels as text, and they read back as text; .npz keeps types")
+    return list(map(csv_text, names))
+
+
+def _table(columns: list[str], rows: Iterable[Sequence[Any]], format: str) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter="\t" if format == "tsv" else ",", lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([*row, *[""] * (len(columns) - len(row))] for row in rows)
+    return text.getvalue().encode(errors="backslashreplace")
