@@ -1,0 +1,97 @@
+"""What a comparison shows, in sentences: the optimiser's error apart from the approximation's."""
+
+from collections import defaultdict
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import ArpackError, eigsh
+
+from meshcut.arrays import Floats
+from meshcut.comparison.rows import Row, answered, result_of
+from meshcut.energy.evaluate import scaled_hessian
+from meshcut.energy.objective import unobserved_logits
+from meshcut.energy.problem import Reduction
+from meshcut.energy.rounding import allowance
+from meshcut.model.core import Model
+from meshcut.solution import Solution, Status
+
+_MOST_NAMED = 3
+_SOFT_LOGIT, _LARGEST_LOGIT = 14.0, 36.0
+_CLEARLY_NEGATIVE = -1e-6
+
+
+def findings(model: Model, rows: list[Row], epsilon: float) -> list[str]:
+    solution: Solution | None = result_of(rows, "meshcut")
+    if solution is None:
+        return []
+    reduction = Reduction(model)
+    is_certified = solution.status == Status.CERTIFIED
+    sentences = []
+    if not is_certified:
+        sentences.append(
+            f"The Bethe optimum is not certified: it may lie up to {_nats(solution.gap)} above "
+            "meshcut's best point, from which the errors are measured."
+        )
+    elif truth := result_of(rows, "exact"):
+        error = solution.log_z - truth.log_z
+        side = "below" if error < 0 else "above"
+        offset = "within epsilon of" if abs(error) <= epsilon else f"{_nats(error)} {side}"
+        sentences.append(
+            f"The Bethe approximation itself, at its optimum, is {offset} the true log Z."
+        )
+    target = "the certified optimum" if is_certified else "meshcut's best point"
+    level = max(epsilon, 2 * allowance(reduction))
+
+    def place(shortfall: float) -> str:
+        if abs(shortfall) <= level:
+            return f"within epsilon of {target}"
+        return f"{_nats(shortfall)} {'short of' if shortfall > 0 else 'above'} {target}"
+
+    variants: defaultdict[str, list[str]] = defaultdict(list)
+    for row in answered(rows, "loopy_bp"):
+        assert row.result is not None
+        shortfall = solution.log_z - row.result.log_z
+        if not row.converged:
+            ending = "did not converge, and stopped"
+        elif shortfall <= level:
+            ending = "converged"
+        elif _is_saddle(reduction, row.result.marginals):
+            ending = "converged to a saddle point,"
+        else:
+            ending = "converged to a local optimum,"
+        variants[f"{ending} {place(shortfall)}"].append(row.variant)
+    for outcome, names in variants.items():
+        runs = f"{len(names)} runs" if len(names) > _MOST_NAMED else "; ".join(names)
+        sentences.append(f"BP ({runs}) {outcome}.")
+    for row in answered(rows, "marginals"):
+        outcome = place(-(row.log_z_error_optimum or 0.0))
+        sentences.append(f"The Bethe value of the marginals in {row.variant} is {outcome}.")
+    return sentences
+
+
+def _nats(value: float) -> str:
+    size = abs(value)
+    return f"{size:.3f} nats" if size >= 0.1 else f"{size:.3g} nats"
+
+
+def _is_saddle(reduction: Reduction, marginals: Floats) -> bool:
+    """Whether F was seen to curve downward there. BP stays on a saddle if its start is symmetric.
+
+    Only variables away from 0 and 1 are searched, since the others' logits have lost their digits.
+    """
+    problem = reduction.problem
+    logits = np.clip(unobserved_logits(reduction.model, marginals), -_LARGEST_LOGIT, _LARGEST_LOGIT)
+    diagonal, across = scaled_hessian(problem, logits)
+    is_soft = np.abs(logits) < _SOFT_LOGIT
+    kept = is_soft[problem.edges].all(axis=1) & (across != 0)
+    if not kept.any():
+        return False
+    first, second = problem.edges[kept].T
+    entries = across[kept] / np.sqrt(diagonal[first]) / np.sqrt(diagonal[second])
+    half = sparse.csr_array((entries, (first, second)), shape=(problem.size, problem.size))
+    start = np.random.default_rng(0).normal(size=problem.size)
+    try:  # with its diagonal scaled to 1, the Hessian is the identity plus these entries
+        lowest = eigsh(half + half.T, 1, which="SA", v0=start, tol=1e-3, maxiter=30)[0][0]
+    except ArpackError:
+        return False
+    return bool(1 + lowest < _CLEARLY_NEGATIVE)

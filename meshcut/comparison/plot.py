@@ -1,0 +1,99 @@
+"""A comparison as three panels of bars: error in log Z, error in the marginals, and time."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from meshcut.comparison.rows import Row, answered, error_text
+from meshcut.plotting import COLOURS, new_figure, plain_text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_BASELINE, _OPTIMUM = COLOURS[:2]
+_UNCONVERGED = "///"
+_LINEAR_BELOW = 1e-3  # nats
+_ROOM_FOR_LABELS = 0.25  # of an axis
+_LONGEST_NAME = 40
+
+
+def comparison_figure(rows: list[Row], title: str) -> "Figure":
+    """Errors are from exact inference if it ran, and otherwise from meshcut's optimum."""
+    figure = new_figure(10.5, 1.6 + 0.3 * len(rows))
+    from matplotlib.patches import Patch
+
+    errors, marginals, seconds = figure.subplots(1, 3, sharey=True, width_ratios=[5, 3, 3])
+    if answered(rows, "exact"):
+        reference = "exact"
+        values = [(row.log_z_error_exact, row.max_marginal_error_exact) for row in rows]
+    else:
+        reference = "meshcut" if answered(rows, "meshcut") else ""
+        values = [(row.log_z_error_optimum, row.max_marginal_error_optimum) for row in rows]
+
+    if reference:
+        errors.set_xscale("symlog", linthresh=_LINEAR_BELOW)
+        errors.set_xlabel(f"log Z − {reference}, in nats\n(linear within ±{_LINEAR_BELOW:g})")
+        marginals.set_xlabel(f"largest error in a marginal,\nagainst {reference}")
+        _bars(errors, rows, [value for value, _ in values], ".3g")
+        _mark_decades(errors)
+    else:
+        errors.set_xlabel("log Z")
+        marginals.set_xlabel("no reference for the marginals")
+        _bars(errors, rows, [row.log_z for row in rows], ".6g")
+    errors.axvline(0, color="black", linewidth=0.8)
+    _bars(marginals, rows, [value for _, value in values], ".2g")
+    marginals.set(xlim=(0, 1.2), xticks=[0, 0.5, 1])
+    times = [row.seconds for row in rows]
+    _bars(seconds, rows, times, ".2g")
+    longest = max((time for time in times if time), default=1.0)
+    shortest = min((time for time in times if time), default=1.0)
+    seconds.set_xlim(10 ** math.floor(math.log10(shortest / 2)), 10 * longest)
+    seconds.set(xscale="log", xlabel="seconds")
+
+    errors.set_yticks(range(len(rows)), [plain_text(_shortened(row.name)) for row in rows])
+    errors.set_ylim(len(rows) - 0.4, -0.6)
+    for position, row in enumerate(rows):
+        if row.log_z is None:
+            errors.annotate(
+                "no result", (0.02, position), xycoords=("axes fraction", "data"),
+                va="center", color="grey", fontsize="small",
+            )  # fmt: skip
+    if any(row.converged is False and row.log_z is not None for row in rows):
+        label = "not converged, not certified or cut off"
+        key = Patch(facecolor=_BASELINE, edgecolor="white", hatch=_UNCONVERGED, label=label)
+        figure.legend(handles=[key], loc="outside upper right", frameon=False, fontsize="small")
+    figure.suptitle(plain_text(title))
+    return figure
+
+
+def _shortened(name: str) -> str:
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
+
+
+def _mark_decades(axes: "Axes") -> None:
+    """Ticks that keep clear of 0, where matplotlib's own collide."""
+    low, high = axes.get_xlim()
+    low, high = min(low, -0.1), max(high, 0.1)
+    top = int(math.log10(max(-low, high)))
+    sizes = [10.0**power for power in range(top, -2, -max(2, (top + 3) // 2))]
+    ticks = [0.0, *sizes, *(-size for size in sizes)]
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.set_xlim(low, high)
+
+
+def _bars(axes: "Axes", rows: list[Row], values: Sequence[float | None], style: str) -> None:
+    axes.use_sticky_edges = False
+    for position, (row, value) in enumerate(zip(rows, values, strict=True)):
+        if value is not None:
+            bar = axes.barh(
+                position, value, height=0.7, edgecolor="white", linewidth=0,
+                color=_OPTIMUM if row.method == "meshcut" else _BASELINE,
+                hatch=_UNCONVERGED if row.converged is False else None,
+            )  # fmt: skip
+            axes.bar_label(bar, [error_text(value, style)], padding=3, fontsize="small")
+    axes.margins(x=_ROOM_FOR_LABELS)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="x", linewidth=0.3)
+    axes.set_axisbelow(True)
