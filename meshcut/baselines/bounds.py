@@ -64,7 +64,7 @@ def bound_log_z(model: Model, *, clamps: int = 0, time_limit: float | None = Non
     """
     require_model(model)
     clamps = whole_number(clamps, "clamps")
-    if min(clamps, np.count_nonzero(model.observed == UNOBSERVED)) > MOST_CLAMPS:
+    if clamps > MOST_CLAMPS and np.count_nonzero(model.observed == UNOBSERVED) > MOST_CLAMPS:
         raise LimitError(
             f"clamps is {clamps}, but each one doubles the work; use at most {MOST_CLAMPS}"
         )
@@ -79,9 +79,10 @@ def bound_log_z(model: Model, *, clamps: int = 0, time_limit: float | None = Non
             if branch.next_clamp is None or branch.upper < known + _LOG_NEGLIGIBLE_SHARE:
                 continue
             label = model.labels[branch.next_clamp]
-            branch.halves = tuple(
-                _bound_branch(model, {**branch.clamped, label: state}, budget) for state in (0, 1)
-            )
+            off = _bound_branch(model, {**branch.clamped, label: 0}, budget)
+            if budget.stop_reason():
+                break
+            branch.halves = off, _bound_branch(model, {**branch.clamped, label: 1}, budget)
             waiting.extend(branch.halves)
             known = max(known, *(half.lower for half in branch.halves))
             depth, branches = len(branch.clamped) + 1, branches + 1
@@ -107,6 +108,6 @@ def _tightest(branch: _Branch) -> tuple[float, float]:
     """The better of a branch's own bounds and the sum of its halves'."""
     if not branch.halves:
         return branch.lower, branch.upper
-    sums = np.logaddexp(*(_tightest(half) for half in branch.halves))
+    sums = np.logaddexp.reduce([_tightest(half) for half in branch.halves])
     lower, upper = (sums + 4 * UNIT_ROUNDOFF * (np.abs(sums) + 2) * (-1, 1)).tolist()
     return max(branch.lower, lower), min(branch.upper, upper)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
@@ -15,13 +16,14 @@ from meshcut.energy.problem import Problem, Reduction
 from meshcut.energy.rounding import allowance
 from meshcut.model.core import Model
 from meshcut.model.graph import signed_forest
+from meshcut.solution import Status
 from meshcut.solver.certify import solve
 
 _SWEEPS, _TOLERANCE = 300, 1e-8
 _RANDOM_STARTS = 4
 _COOLING, _SWEEPS_A_TEMPERATURE = np.geomspace(0.03, 0.85, 20), 10
-# The global search is limited by size and not by time, so that its result is repeatable.
-_MOST_EDGES_SOLVED, _SOLVE_MEMORY, _SOLVE_EPSILON = 5000, 2e8, 1e-4
+# The global search is limited by rounds and not by time, so that its result is repeatable.
+_MOST_EDGES_SOLVED, _SOLVE_ROUNDS, _SOLVE_EPSILON = 5000, 12, 1e-4
 
 
 def lower_bound(model: Model, guess: Floats, budget: Budget) -> float:
@@ -72,18 +74,26 @@ def _bethe_points(
 
     yield guess
     yield propagated(guess)
+    highest = np.where(flipped, -np.inf, np.inf)
+    yield propagated(highest)
+    yield propagated(-highest)
     if len(problem.edges) <= _MOST_EDGES_SOLVED:
-        optimum = solve(
-            Model(problem.theta, problem.edges, problem.weights),
-            _SOLVE_EPSILON,
-            memory_limit=_SOLVE_MEMORY,
-            progress=lambda *_: budget.check(),
-        )
-        yield evaluate.logit(optimum.marginals)
-    else:
-        highest = np.where(flipped, -np.inf, np.inf)
-        yield propagated(highest)
-        yield propagated(-highest)
+        searched = _searched_globally(problem, budget)
+        yield searched
+        yield propagated(searched)
+
+
+def _searched_globally(problem: Problem, budget: Budget) -> Floats:
+    """The first rounds of `solve`. Later ones mostly tighten a proof that is of no use here."""
+    rounds = count(1)
+
+    def stop_in_time(*_: float) -> None:
+        budget.check()
+        if next(rounds) >= _SOLVE_ROUNDS:
+            raise Stopped(Status.STALLED)
+
+    model = Model(problem.theta, problem.edges, problem.weights)
+    return evaluate.logit(solve(model, _SOLVE_EPSILON, progress=stop_in_time).marginals)
 
 
 def _mean_field_points(problem: Problem, guess: Floats, budget: Budget) -> Iterator[Floats]:

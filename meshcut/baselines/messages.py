@@ -8,11 +8,14 @@ change that an undamped update would make to m or to ρ·m, whichever is larger.
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from meshcut.arrays import Floats, Ints
 from meshcut.energy import edge
 from meshcut.energy.problem import Problem
 from meshcut.jit import formula, kernel
+
+_Slots = NDArray[np.uint64]  # unsigned, so that kernels need not test for negative indices
 
 _LARGEST_LOG_ODDS = 690.0
 _UPDATES_PER_CALL = 10**6  # Ctrl-C is seen only between calls
@@ -27,7 +30,6 @@ class LogMessages:
         start, self._ends = problem.adjacency
         slot_of = np.empty_like(self._ends)
         slot_of[self._ends] = np.arange(len(self._ends))
-        # Unsigned, so that kernels need not test for negative indices.
         self._graph = start.astype(np.uint64), slot_of[self._ends ^ 1].astype(np.uint64)
         self._weights, self._rho = problem.weights[self._ends >> 1], problem.rho[self._ends >> 1]
         self._values = fields.ravel()[self._ends]
@@ -91,7 +93,7 @@ def _spin_fields(problem: Problem) -> Floats:
 
 @kernel
 def _odds_sweep(
-    start: Ints, back: Ints, prior: Floats, disagreement: Floats,
+    start: _Slots, back: _Slots, prior: Floats, disagreement: Floats,
     source: Floats, target: Floats, damping: float,
 ) -> float:  # fmt: skip
     largest = 1.0
@@ -113,7 +115,7 @@ def _odds_sweep(
 
 
 @formula
-def _logit(start: Ints, theta: Floats, c: Floats, fields: Floats, i: int) -> float:
+def _logit(start: _Slots, theta: Floats, c: Floats, fields: Floats, i: int) -> float:
     total = theta[i]
     for slot in range(start[i], start[i + 1]):
         total += fields[slot]
@@ -131,7 +133,7 @@ def _proposal(
 
 @kernel
 def _log_sweep(
-    start: Ints, back: Ints, theta: Floats, c: Floats, weights: Floats, rho: Floats,
+    start: _Slots, back: _Slots, theta: Floats, c: Floats, weights: Floats, rho: Floats,
     source: Floats, target: Floats, damping: float,
 ) -> float:  # fmt: skip
     largest = 0.0
@@ -178,7 +180,7 @@ class QueuedMessages(LogMessages):
 
 
 @formula
-def _enter(tournament: Floats, slot: int, residual: float) -> None:
+def _enter(tournament: Floats, slot: int | np.int64, residual: float) -> None:
     k = len(tournament) // 2 + slot
     while k >= 1 and tournament[k] != residual:
         tournament[k] = residual
@@ -188,7 +190,7 @@ def _enter(tournament: Floats, slot: int, residual: float) -> None:
 
 @kernel
 def _update_largest(
-    start: Ints, back: Ints, theta: Floats, c: Floats, weights: Floats, rho: Floats,
+    start: _Slots, back: _Slots, theta: Floats, c: Floats, weights: Floats, rho: Floats,
     receiver: Ints, fields: Floats, proposed: Floats, tournament: Floats,
     damping: float, updates: int,
 ) -> None:  # fmt: skip

@@ -84,7 +84,7 @@ def _sampled(edges: Ints, rng: np.random.Generator) -> Floats:
         _wilson(start, neighbours, rng.integers(2**64, dtype=np.uint64), leader, slot)
         taken = ends[slot[slot >= 0]] >> 1
         hits[taken] += 1
-        first = rng.integers(len(edges))
+        first = int(rng.integers(len(edges)))
         _join_trees(edges, shuffled, first, forest_size - len(taken), leader, hits)
     while not hits.all():
         missed_first = shuffled[np.argsort(hits[shuffled] > 0, kind="stable")]

@@ -1,0 +1,132 @@
+import signal
+
+import mpmath
+import numpy as np
+import pytest
+from oracles import enumerate_exactly, random_model
+
+import meshcut
+from meshcut import MeshcutError, Model, Status, bound_log_z
+from meshcut.baselines import bounds, loopy_bp, lower_bound
+
+FRUSTRATED_TRIANGLE = [(0, 1), (1, 2), (0, 2)], [1.0, 1.0, -1.0]
+
+
+@pytest.mark.parametrize("kind", ["attractive", "balanced", "mixed"])
+@pytest.mark.parametrize("seed", range(4))
+def test_clamps_never_loosen_a_true_bracket(kind, seed):
+    model = random_model(seed, 6, kind, 2 + 3 * seed).condition({2: 1} if seed % 2 else {})
+    log_z = enumerate_exactly(model)[0]
+    results = [bound_log_z(model, clamps=clamps) for clamps in (0, 1, 2, 100)]
+    assert np.all(np.diff([*(result.lower for result in results), log_z]) >= 0)
+    assert np.all(np.diff([*(result.upper for result in results), log_z]) <= 0)
+    assert results[-1].gap < 1e-7
+
+
+def test_a_branch_that_does_worse_than_its_parent_loosens_nothing(monkeypatch):
+    model = random_model(0)
+    unclamped, bound_branch = bound_log_z(model), bounds._bound_branch
+
+    def weakened(model, clamped, budget):
+        branch = bound_branch(model, clamped, budget)
+        branch.lower, branch.upper = (
+            branch.lower - 9 * len(clamped),
+            branch.upper + 9 * len(clamped),
+        )
+        return branch
+
+    monkeypatch.setattr(bounds, "_bound_branch", weakened)
+    clamped = bound_log_z(model, clamps=1)
+    assert (clamped.lower, clamped.upper) == (unclamped.lower, unclamped.upper)
+
+
+def test_bethe_is_used_only_on_components_without_frustration():
+    triangle = Model.from_ising(np.zeros(3), *FRUSTRATED_TRIANGLE)
+    pair = Model.from_ising(np.zeros(2), [(0, 1)], 2.0)
+    edges, couplings = FRUSTRATED_TRIANGLE
+    both = Model.from_ising(np.zeros(5), [*edges, (3, 4), (2, 3)], [*couplings, 2.0, 0.0])
+    alone = bound_log_z(triangle).lower
+    assert alone < enumerate_exactly(triangle)[0] < loopy_bp(triangle).log_z
+    assert bound_log_z(both).lower == pytest.approx(alone + enumerate_exactly(pair)[0])
+
+
+def test_the_clamp_goes_to_the_variable_that_breaks_the_cycles():
+    edges = [(0, 1), (1, 4), (0, 4), (2, 3), (3, 4), (2, 4), (0, 5)]
+    model = Model.from_ising(np.zeros(6), edges, [1, 1, 1, 1, 1, -1, 9])
+    result = bound_log_z(model, clamps=3)
+    assert (result.clamps, result.branches, result.stopped) == (1, 2, None)
+    assert result.gap < 1e-7
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rounding_is_allowed_for(seed):
+    theta = np.random.default_rng(seed).normal(0, 3, 4)
+    result = bound_log_z(Model(theta, [], [], 1e6 / 3))
+    with mpmath.workdps(50):
+        log_z = mpmath.fsum([1e6 / 3, *(mpmath.log1p(mpmath.exp(field)) for field in theta)])
+    assert result.lower < log_z < result.upper
+    assert result.gap < 1e-7
+
+
+@pytest.mark.parametrize(
+    ("name", "at_least", "log_z"),
+    [
+        ("Segmentation_11.uai", -55.343084321, -55.253044179),
+        ("Segmentation_16.uai", -88.682130498, -87.793591786),
+        ("DBN_14.uai", 348.048169493, 348.048169494),
+        ("Grids_12.uai", 662, 697.881205530),
+        ("testfast.fg", 13.093255936, 14.328233281),
+    ],
+)
+def test_public_models(data, name, at_least, log_z):
+    result = bound_log_z(meshcut.read(data / name))
+    assert at_least <= result.lower <= log_z + 1e-9
+    assert log_z <= result.upper
+
+
+def test_a_model_too_large_to_solve_still_gets_both_phases_tried(monkeypatch):
+    model = random_model(0, 7, "balanced", 6)
+    solved = bound_log_z(model)
+    monkeypatch.setattr(lower_bound, "_MOST_EDGES_SOLVED", 0)
+    assert bound_log_z(model).lower == pytest.approx(solved.lower)
+
+
+@pytest.mark.parametrize("model", [Model([], [], [], 2.0), Model([800, -800], [(0, 1)], [700])])
+def test_degenerate_models(model):
+    result = bound_log_z(model, clamps=2)
+    assert result.lower <= enumerate_exactly(model)[0] <= result.upper < result.lower + 1e-7
+
+
+@pytest.mark.parametrize("kind", ["attractive", "mixed"])
+def test_a_time_limit_leaves_a_true_bracket(kind):
+    model = random_model(0, 8, kind)
+    result = bound_log_z(model, clamps=5, time_limit=1e-9)
+    assert (result.stopped, result.clamps) == (Status.TIME_LIMIT, 0)
+    assert result.lower <= enumerate_exactly(model)[0] <= result.upper
+
+
+def test_ctrl_c_keeps_the_finished_branches(monkeypatch):
+    model, bound_branch = random_model(0, 8), bounds._bound_branch
+    once = bound_log_z(model, clamps=1)
+
+    def interrupted(model, clamped, budget):
+        if len(clamped) == 2:
+            signal.raise_signal(signal.SIGINT)
+        return bound_branch(model, clamped, budget)
+
+    monkeypatch.setattr(bounds, "_bound_branch", interrupted)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        result = bound_log_z(model, clamps=5)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert (result.lower, result.upper) == (once.lower, once.upper)
+    assert result.stopped == Status.INTERRUPTED
+
+
+@pytest.mark.parametrize(
+    ("clamps", "remedy"), [(17, "at most 16"), (-1, "0 or more"), (1.5, "whole")]
+)
+def test_bad_clamps(clamps, remedy):
+    with pytest.raises(MeshcutError, match=remedy):
+        bound_log_z(random_model(0, 20), clamps=clamps)
