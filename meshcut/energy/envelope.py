@@ -8,7 +8,7 @@ from meshcut.arrays import LARGEST_PARAMETER, Flags, Floats, Ints
 from meshcut.budget import Budget
 from meshcut.energy.edge import field_from_cavity
 from meshcut.energy.problem import Problem
-from meshcut.energy.rounding import UNIT_ROUNDOFF
+from meshcut.energy.rounding import UNIT_ROUNDOFF, errors_of_sums
 from meshcut.energy.schedule import sweep_until_settled
 from meshcut.jit import kernel
 
@@ -20,7 +20,8 @@ _NEGLIGIBLE_SHARE_OF_WIDTH = 1e-3
 class Envelope(NamedTuple):
     lo: Floats  # logits, infinite where c ≤ 0
     hi: Floats
-    fields: Floats  # shape (m, 2): the middle of the range of each edge end's field
+    lowest_fields: Floats  # shape (m, 2): the range of the field on each edge end
+    highest_fields: Floats
 
 
 def has_interior_optimum(problem: Problem) -> Flags:
@@ -28,14 +29,24 @@ def has_interior_optimum(problem: Problem) -> Flags:
     return problem.c >= 1 / LARGEST_PARAMETER
 
 
-def envelope(problem: Problem, tolerance: float = 1e-12, budget: Budget | None = None) -> Envelope:
-    """Every iterate is a valid box, so a budget that runs out only leaves it wider."""
-    weights_at_ends = np.repeat(problem.weights, 2)
-    lowest, highest = np.minimum(weights_at_ends, 0.0), np.maximum(weights_at_ends, 0.0)
+def envelope(
+    problem: Problem,
+    tolerance: float = 1e-12,
+    budget: Budget | None = None,
+    fields: tuple[Floats, Floats] | None = None,
+) -> Envelope:
+    """A box around every stationary point, or around those whose fields lie in a given range.
+
+    Every iterate is a valid box, so a budget that runs out only leaves it wider.
+    """
+    if fields is None:
+        weights_at_ends = np.repeat(problem.weights, 2)
+        lowest, highest = np.minimum(weights_at_ends, 0.0), np.maximum(weights_at_ends, 0.0)
+    else:
+        lowest, highest = fields[0].flatten(), fields[1].flatten()
     interior = has_interior_optimum(problem)
     start, ends = problem.adjacency
-    size_of_sum = np.abs(problem.theta) + problem.sum_at_variables(np.abs(problem.weights))
-    error_of_sum = UNIT_ROUNDOFF * (np.diff(start) + 8) * size_of_sum
+    error_of_sum = errors_of_sums(problem)
     stale = interior.copy()
 
     def sweep(first: int, last: int, step: int) -> int:
@@ -47,10 +58,10 @@ def envelope(problem: Problem, tolerance: float = 1e-12, budget: Budget | None =
 
     sweep_until_settled(sweep, start, _MOST_SWEEPS, budget)
     c = np.where(interior, problem.c, 1.0)
-    lo = (problem.theta + problem.sum_at_variables(lowest.reshape(-1, 2)) - error_of_sum) / c
-    hi = (problem.theta + problem.sum_at_variables(highest.reshape(-1, 2)) + error_of_sum) / c
-    middle = ((lowest + highest) / 2).reshape(-1, 2)
-    return Envelope(np.where(interior, lo, -np.inf), np.where(interior, hi, np.inf), middle)
+    lowest, highest = lowest.reshape(-1, 2), highest.reshape(-1, 2)
+    lo = (problem.theta + problem.sum_at_variables(lowest) - error_of_sum) / c
+    hi = (problem.theta + problem.sum_at_variables(highest) + error_of_sum) / c
+    return Envelope(np.where(interior, lo, -np.inf), np.where(interior, hi, np.inf), lowest, highest)
 
 
 @kernel

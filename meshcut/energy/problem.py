@@ -1,7 +1,7 @@
 """A free energy as flat arrays, and the way to it from a model with evidence and back."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -43,6 +43,23 @@ class Problem:
     @cached_property
     def adjacency(self) -> Adjacency:
         return adjacency(self.size, self.edges)
+
+    def flipped(self, flips: Flags) -> "Problem":
+        """The same F, up to a constant, with q and 1 − q exchanged where `flips` is set."""
+        at_ends = flips[self.edges]
+        theta = self.theta + self.sum_at_variables(self.weights[:, None] * at_ends[:, ::-1])
+        weights = np.where(at_ends[:, 0] == at_ends[:, 1], self.weights, -self.weights)
+        return self.with_parameters(np.where(flips, -theta, theta), weights)
+
+    def with_parameters(self, theta: Floats, weights: Floats | None = None) -> "Problem":
+        changed = replace(self, theta=theta, weights=self.weights if weights is None else weights)
+        vars(changed)["adjacency"] = self.adjacency  # the graph is the same
+        return changed
+
+    @cached_property
+    def field_sizes(self) -> Floats:
+        """|θ| + Σ|W| at each variable: what its total field is before any of it cancels."""
+        return np.abs(self.theta) + self.sum_at_variables(np.abs(self.weights))
 
     def sum_at_variables(self, at_ends: Floats) -> Floats:
         """Add up values of shape (m, 2), one for each edge end, or (m,), one for both ends."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from meshcut.arrays import Floats
 from meshcut.energy.problem import Problem, Reduction
 from meshcut.jit import formula
 
@@ -22,6 +23,11 @@ def magnitude(problem: Problem) -> float:
     finite_rho = problem.rho[np.isfinite(problem.rho)]
     arrays = problem.theta, problem.c, problem.weights, finite_rho
     return abs(problem.offset) + float(sum(np.abs(array).sum() for array in arrays))
+
+
+def errors_of_sums(problem: Problem) -> Floats:
+    """At each variable, the most that rounding can add to a plain sum over its edges."""
+    return UNIT_ROUNDOFF * (np.diff(problem.adjacency.start) + 8) * problem.field_sizes
 
 
 def allowance(reduction: Reduction) -> float:

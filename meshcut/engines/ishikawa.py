@@ -15,8 +15,9 @@ from meshcut.budget import Budget
 from meshcut.energy.rounding import UNIT_ROUNDOFF
 from meshcut.engines import flow
 from meshcut.jit import kernel
+from meshcut.mesh.labels import padded
 from meshcut.mesh.points import starts
-from meshcut.mesh.tables import MeshEnergy, padded
+from meshcut.mesh.tables import MeshEnergy
 
 _ARCS_PER_BATCH = 1 << 18
 _BYTES_PER_BATCHED_ARC = 96

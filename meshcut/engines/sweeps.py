@@ -11,8 +11,10 @@ from meshcut.energy.rounding import add_compensated
 from meshcut.energy.schedule import back_and_forth, pieces
 from meshcut.jit import formula, kernel
 from meshcut.lanes import LANES, Lanes, load, minimum, store
+from meshcut.mesh.labels import Labels
+from meshcut.mesh.matching import Matching
 from meshcut.mesh.points import starts
-from meshcut.mesh.tables import Labels, MeshEnergy
+from meshcut.mesh.tables import MeshEnergy
 from meshcut.model.graph import Adjacency
 
 _ENTRIES_PER_PIECE = 50_000_000
@@ -202,34 +204,27 @@ def _decode(
         chosen[i] = best
 
 
-def carry_over(messages: Floats, old: Labels, new: Labels, origin: Ints, edges: Ints) -> Floats:
-    """Messages for a refined mesh, interpolated in q. `origin` is as in `tabulate`."""
+def carry_over(messages: Floats, old: Labels, new: Labels, matching: Matching, edges: Ints) -> Floats:
+    """Messages for another mesh, interpolated in q."""
     start = message_starts(new, edges)
     carried = np.empty(start[-1])
     _interpolate(
-        edges.ravel(), old.start, old.q, old.p, message_starts(old, edges), messages,
-        new.start, new.q, new.p, origin, start, carried,
+        edges.ravel(), message_starts(old, edges), messages,
+        new.start, matching.below, matching.share, start, carried,
     )  # fmt: skip
     return carried
 
 
 @kernel
 def _interpolate(
-    variable_at: Ints, old_start: Ints, old_q: Floats, old_p: Floats, old_message_start: Ints,
-    old_messages: Floats, start: Ints, q: Floats, p: Floats, origin: Ints, message_start: Ints,
-    messages: Floats,
+    variable_at: Ints, old_message_start: Ints, old_messages: Floats,
+    start: Ints, below: Ints, share: Floats, message_start: Ints, messages: Floats,
 ) -> None:  # fmt: skip
     for end in range(len(variable_at)):
-        i, below = variable_at[end], 0
+        i = variable_at[end]
         for k in range(start[i], start[i + 1]):
-            below = max(below, origin[k])
-            value = old_messages[old_message_start[end] + below]
-            if origin[k] < 0:
-                a = old_start[i] + below
-                if q[k] <= 0.5:
-                    share = (q[k] - old_q[a]) / (old_q[a + 1] - old_q[a])
-                else:
-                    share = (old_p[a] - p[k]) / (old_p[a] - old_p[a + 1])
-                if 0 < share < 1:
-                    value += share * (old_messages[old_message_start[end] + below + 1] - value)
+            at = old_message_start[end] + below[k]
+            value = old_messages[at]
+            if share[k] > 0:
+                value += share[k] * (old_messages[at + 1] - value)
             messages[message_start[end] + k - start[i]] = value

@@ -13,19 +13,21 @@ from meshcut.mesh.points import Mesh
 
 # Across a cell this narrow, F moves by far less than the rounding allowance.
 _NEGLIGIBLE_WIDTH = 1e-100
+END = 1.0
 
 
-def cell_discounts(problem: Problem, mesh: Mesh) -> tuple[Floats, Floats]:
+def cell_discounts(problem: Problem, mesh: Mesh, anchored: bool = False) -> tuple[Floats, Floats]:
     """What each point owes for the cell below it, and for the cell above it.
 
     With each point discounted by the larger of the two, the mesh's least energy is at most the
-    least F over the box that the mesh spans.
+    least F over the box that the mesh spans. If `anchored`, each variable's first point owes
+    nothing, and its second pays for the whole cell.
     """
     below, above = np.zeros((2, len(mesh.q)))
     start, ends = problem.adjacency
     _discount_cells(
         start, ends, problem.c, problem.weights, problem.rho, stiffness(problem),
-        mesh.start, mesh.q, mesh.p, np.sqrt(mesh.q), np.sqrt(mesh.p), below, above,
+        mesh.start, mesh.q, mesh.p, np.sqrt(mesh.q), np.sqrt(mesh.p), anchored, END, below, above,
     )  # fmt: skip
     return below, above
 
@@ -54,7 +56,7 @@ def _divergence(q: float, p: float, q_m: float, p_m: float) -> float:
 def _discount_cells(
     start: Ints, ends: Ints, c: Floats, weights: Floats, rho: Floats, stiff: Floats,
     mesh_start: Ints, q: Floats, p: Floats, sine: Floats, cosine: Floats,
-    below: Floats, above: Floats,
+    anchored: bool, END: float, below: Floats, above: Floats,
 ) -> None:  # fmt: skip
     for i in range(len(mesh_start) - 1):
         first, last = mesh_start[i], mesh_start[i + 1] - 1
@@ -67,13 +69,16 @@ def _discount_cells(
             # KL(b ‖ m) at b. Putting m towards the finer side moves the charge away from the
             # optimum, where the mesh is finest, to points that have energy to spare.
             own = sine[b] * cosine[a] - sine[a] * cosine[b]
-            before = sine[a] * cosine[a - 1] - sine[a - 1] * cosine[a] if a > first else own
-            after = sine[b + 1] * cosine[b] - sine[b] * cosine[b + 1] if b < last else own
+            before = sine[a] * cosine[a - 1] - sine[a - 1] * cosine[a] if a > first else own * END
+            after = sine[b + 1] * cosine[b] - sine[b] * cosine[b + 1] if b < last else own * END
             before, after = math.sqrt(max(before, 1e-60)), math.sqrt(max(after, 1e-60))
             share = min(max(before / (before + after), 0.15), 0.85)
             q_m = ((1 - share) * sine[a] + share * sine[b]) ** 2
             p_m = ((1 - share) * cosine[a] + share * cosine[b]) ** 2
             q_m, p_m = q_m / (q_m + p_m), p_m / (q_m + p_m)
+            exact_at_a = anchored and a == first and min(q[a], p[a]) > _NEGLIGIBLE_WIDTH
+            if exact_at_a:
+                q_m, p_m = q[a], p[a]
             at_a, at_b = _divergence(q[a], p[a], q_m, p_m), _divergence(q[b], p[b], q_m, p_m)
 
             variance = largest_variance(q[a], p[a], q[b], p[b])
@@ -82,9 +87,11 @@ def _discount_cells(
                 e = ends[slot] >> 1
                 if 0 < rho[e] < math.inf:
                     bend = rho[e] * factor_from_stiffness(variance, stiff[e])
-                    kink = abs(weights[e]) * width / 4
-                    if bend * (at_a + at_b) < 2 * kink:
+                    kink = abs(weights[e]) * width
+                    if bend * (at_a + at_b) < (kink if exact_at_a else kink / 2):
                         curvature += bend
                     else:
                         kinks += kink
-            above[a], below[b] = curvature * at_a + kinks, curvature * at_b + kinks
+            # A kinked edge lies at most kink·t(1 − t) under its chord, at the fraction t of the cell.
+            above[a] = curvature * at_a + (0.0 if exact_at_a else kinks / 4)
+            below[b] = curvature * at_b + (kinks if exact_at_a else kinks / 4)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meshcut.arrays import Floats, Ints
+from meshcut.energy.evaluate import logit, sigmoid
 from meshcut.energy.problem import Problem
 
 
@@ -66,3 +67,16 @@ def starts(counts: Ints) -> Ints:
     start = np.zeros(len(counts) + 1, dtype=np.int64)
     np.cumsum(counts, out=start[1:])
     return start
+
+
+def fit_to_box(mesh: Mesh, lo: Floats, hi: Floats) -> Mesh:
+    """The ends of each box of logits, with the mesh's points that lie well between them."""
+    variable, logits = np.repeat(np.arange(len(lo)), mesh.counts), logit(mesh.q, mesh.p)
+    inside = np.flatnonzero((logits > lo[variable] + 1e-9) & (logits < hi[variable] - 1e-9))
+    start = starts(np.bincount(variable[inside], minlength=len(lo)) + 2)
+    q, p = np.empty((2, start[-1]))
+    places = np.arange(len(inside)) + 2 * variable[inside] + 1
+    q[places], p[places] = mesh.q[inside], mesh.p[inside]
+    q[start[:-1]], p[start[:-1]] = sigmoid(lo), sigmoid(-lo)
+    q[start[1:] - 1], p[start[1:] - 1] = sigmoid(hi), sigmoid(-hi)
+    return Mesh(start, q, p)

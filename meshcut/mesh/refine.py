@@ -15,6 +15,8 @@ from meshcut.mesh.points import Mesh, starts
 _FIRST_CELLS = 7
 _NARROWEST_CELL = 1e-10
 _SHRINK = 3.0
+_MOST_GRADED = 8
+GROWTH = 4.0
 
 
 def angles(q: Floats, p: Floats) -> Floats:
@@ -38,25 +40,61 @@ def first_mesh(lo: Floats, hi: Floats) -> Mesh:
     return Mesh(start, q, p)
 
 
-def refine(mesh: Mesh, weak_cells: Flags, centres: Floats, most_points: int) -> tuple[Mesh, Ints]:
-    """Split the cell above each flagged point, grading towards its variable's centre angle.
-
-    Returns the finer mesh, and for each of its points the old position, or −1 for a new one.
-    """
+def refine(mesh: Mesh, weak_cells: Flags, centres: Floats, most_points: int) -> Mesh:
+    """Split the cell above each flagged point, grading towards its variable's centre angle."""
     room = len(mesh.q) + 2 * np.count_nonzero(weak_cells)
     start, angle, source = np.zeros_like(mesh.start), np.empty(room), np.empty(room, dtype=np.int64)
-    _split(
-        mesh.start, angles(mesh.q, mesh.p), weak_cells, centres, most_points, start, angle, source
-    )
+    _split(mesh.start, angles(mesh.q, mesh.p), weak_cells, centres, most_points, _SHRINK, start, angle, source)
+    return _assemble(mesh, start, angle, source) if start[-1] > len(mesh.q) else mesh
+
+
+def anchor(mesh: Mesh, moved: Flags, anchors: Floats, first_cell: Floats) -> Mesh:
+    """Restart each moved variable's points at its anchor logit, in cells that grow from there."""
+    room = len(mesh.q) + _MOST_GRADED * np.count_nonzero(moved)
+    start, angle, source = np.zeros_like(mesh.start), np.empty(room), np.empty(room, dtype=np.int64)
+    _grade(mesh.start, angles(mesh.q, mesh.p), moved, logit_angles(anchors), first_cell, GROWTH, start, angle, source)
+    result = _assemble(mesh, start, angle, source)
+    firsts = start[:-1][moved]
+    result.q[firsts], result.p[firsts] = sigmoid(anchors[moved]), sigmoid(-anchors[moved])
+    return result
+
+
+def _assemble(mesh: Mesh, start: Ints, angle: Floats, source: Ints) -> Mesh:
+    """The mesh of old points at the `source` positions, and of new ones where that is −1."""
     source = source[: start[-1]]
     q, p, new = mesh.q[source], mesh.p[source], np.flatnonzero(source < 0)
     q[new], p[new] = np.sin(angle[new]) ** 2, np.cos(angle[new]) ** 2
-    return Mesh(start, q, p), source
+    return Mesh(start, q, p)
+
+
+@kernel
+def _grade(
+    old_start: Ints, old_angle: Floats, moved: Flags, anchors: Floats, first_cell: Floats, GROWTH,
+    start: Ints, angle: Floats, source: Ints,
+) -> None:  # fmt: skip
+    count = 0
+    for i in range(len(moved)):
+        first, last = old_start[i], old_start[i + 1] - 1
+        if moved[i]:
+            reach = first_cell[i]
+            while first < last and old_angle[first] < anchors[i] + reach / 2:
+                first += 1
+            angle[count], source[count] = anchors[i], -1
+            count += 1
+            for _ in range(_MOST_GRADED - 1):
+                if anchors[i] + 2 * reach < old_angle[first]:
+                    angle[count], source[count] = anchors[i] + reach, -1
+                    count += 1
+                    reach *= GROWTH
+        for k in range(first, last + 1):
+            source[count] = k
+            count += 1
+        start[i + 1] = count
 
 
 @kernel
 def _split(
-    old_start: Ints, old_angle: Floats, weak_cells: Flags, centres: Floats, most_points: int,
+    old_start: Ints, old_angle: Floats, weak_cells: Flags, centres: Floats, most_points: int, _SHRINK,
     start: Ints, angle: Floats, source: Ints,
 ) -> None:  # fmt: skip
     count = 0

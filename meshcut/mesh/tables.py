@@ -6,28 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from meshcut import lanes
-from meshcut.arrays import Floats, Ints
+from meshcut.arrays import Flags, Floats, Ints
 from meshcut.budget import Budget
 from meshcut.energy.evaluate import sigmoid
 from meshcut.energy.problem import Problem
 from meshcut.energy.schedule import pieces
 from meshcut.jit import formula, kernel
 from meshcut.lanes import LANES, Lanes, load, store
-from meshcut.mesh.points import Mesh, starts
+from meshcut.mesh.labels import TINY, Labels, entropies
+from meshcut.mesh.matching import Matching, no_matching
+from meshcut.mesh.points import starts
 
 _ENTRIES_PER_PIECE = 2_000_000
-_TINY = 1e-300
-
-
-class Labels(NamedTuple):
-    """A mesh whose rows are padded to whole vectors, by repeating each variable's last point."""
-
-    counts: Ints  # without the padding
-    start: Ints
-    point: Ints  # each label's position in the mesh
-    q: Floats
-    p: Floats
-    entropy: Floats
 
 
 class MeshEnergy(NamedTuple):
@@ -39,6 +29,10 @@ class MeshEnergy(NamedTuple):
     table_start: Ints
     tables: Floats
 
+    def discounted(self, discount: Floats) -> "MeshEnergy":
+        """The energy less one discount for each mesh point. The tables are shared."""
+        return self._replace(unary=self.unary - discount[self.labels.point])
+
     def terms_at(self, chosen: Ints) -> Floats:
         start = self.labels.start
         first, second = self.edges.T
@@ -49,36 +43,18 @@ class MeshEnergy(NamedTuple):
         return float(self.terms_at(chosen).sum())
 
 
-def padded(counts: Ints | Floats) -> Floats:
-    return np.ceil(counts / LANES) * LANES
-
-
-def label(mesh: Mesh) -> Labels:
-    counts = mesh.counts
-    widths = padded(counts).astype(np.int64)
-    start = starts(widths)
-    point = np.arange(start[-1]) + np.repeat(mesh.start[:-1] - start[:-1], widths)
-    np.minimum(point, np.repeat(mesh.start[1:] - 1, widths), out=point)
-    return _with_entropy(counts, start, point, mesh.q[point], mesh.p[point])
-
-
-def _with_entropy(counts: Ints, start: Ints, point: Ints, q: Floats, p: Floats) -> Labels:
-    entropy = -q * np.log(np.maximum(q, _TINY)) - p * np.log(np.maximum(p, _TINY))
-    return Labels(counts, start, point, q, p, entropy)
-
-
 def tabulate(
     problem: Problem,
     labels: Labels,
     budget: Budget,
     pinned: Floats | None = None,
-    earlier: tuple[MeshEnergy, Ints] | None = None,
+    earlier: tuple[MeshEnergy, Matching] | None = None,
 ) -> MeshEnergy:
     """F on the mesh, without the offset.
 
     The problem's last variables may have no mesh and be `pinned` at these logits. Their edges
-    come last, with the pinned end second, and join the unary terms. `earlier` is the energy of a
-    coarser mesh, with each label's index in its variable's row there, or −1 for a new point.
+    come last, with the pinned end second, and join the unary terms. `earlier` is the energy on
+    another mesh, whose entries are copied where the points match.
     """
     free, widths = len(labels.counts), np.diff(labels.start)
     inner = np.count_nonzero(problem.edges[:, 1] < free)
@@ -86,29 +62,28 @@ def tabulate(
     unary = -np.repeat(problem.theta[:free], widths) * labels.q
     unary -= np.repeat(problem.c[:free], widths) * labels.entropy
     if pinned is not None and len(pinned):
-        none = np.empty(0, dtype=np.int64)
-        fixed = _with_entropy(none, none, none, sigmoid(pinned), sigmoid(-pinned))
+        q, p = sigmoid(pinned), sigmoid(-pinned)
         _add_pinned_edges(
             problem.edges[inner:], problem.weights[inner:], problem.rho[inner:],
-            labels.start, labels.q, labels.p, labels.entropy, fixed.q, fixed.p, fixed.entropy, unary,
+            labels.start, labels.q, labels.p, labels.entropy, q, p, entropies(q, p), unary,
         )  # fmt: skip
     table_start = starts(widths[edges[:, 0]] * widths[edges[:, 1]])
     energy = MeshEnergy(labels, unary, edges, table_start, np.empty(table_start[-1]))
-    old, origin = earlier or (energy, np.full(len(unary), -1))
+    old, matching = earlier or (energy, no_matching(labels))
     scratch = np.empty((4, widths.max(initial=0) + LANES))
     for first, last in pieces(table_start, _ENTRIES_PER_PIECE):
         budget.check()
         _fill_tables(
             edges, problem.weights, problem.rho, labels.start, labels.q, labels.p, labels.entropy,
-            table_start, energy.tables, origin, old.labels.start, old.table_start, old.tables,
-            *scratch, first, last,
+            table_start, energy.tables, matching.origin, matching.unchanged,
+            old.labels.start, old.table_start, old.tables, *scratch, first, last,
         )  # fmt: skip
     return energy
 
 
 @formula
 def _x_log_x(x: Lanes) -> Lanes:
-    return x * lanes.log(lanes.maximum(x, _TINY))
+    return x * lanes.log(lanes.maximum(x, TINY))
 
 
 @formula
@@ -134,7 +109,7 @@ def _fill_row(
         b = difference + (smaller_q + smaller_p) * t
         product = smaller_q * smaller_p * (2 * t)
         root = lanes.sqrt(b * b + product * (2 * (1 - t)))
-        rare = product / lanes.maximum(b + root, _TINY)
+        rare = product / lanes.maximum(b + root, TINY)
         ones = smaller_q - rare
         joint = (_x_log_x(rare) + _x_log_x(rare + difference)) + (
             _x_log_x(ones) + _x_log_x(smaller_p - rare)
@@ -162,9 +137,9 @@ def _add_pinned_edges(
 @kernel
 def _fill_tables(
     edges: Ints, weights: Floats, rho: Floats, start: Ints, q: Floats, p: Floats, entropy: Floats,
-    table_start: Ints, tables: Floats, origin: Ints, old_start: Ints, old_table_start: Ints,
-    old_tables: Floats, new_q: Floats, new_p: Floats, new_entropy: Floats, new_row: Floats,
-    first: int, last: int,
+    table_start: Ints, tables: Floats, origin: Ints, unchanged: Flags, old_start: Ints,
+    old_table_start: Ints, old_tables: Floats, new_q: Floats, new_p: Floats, new_entropy: Floats,
+    new_row: Floats, first: int, last: int,
 ) -> None:  # fmt: skip
     for e in range(first, last):
         i, j = edges[e, 0], edges[e, 1]
@@ -186,7 +161,7 @@ def _fill_tables(
                     q[a], p[a], entropy[a], weights[e], rho[e], t,
                     q, p, entropy, column, column + width, tables, at,
                 )  # fmt: skip
-            elif new == 0:
+            elif unchanged[j]:
                 for k in range(0, width, LANES):
                     store(tables, at + k, load(old_tables, old_at + k))
             else:

@@ -1,0 +1,85 @@
+"""The search for a ceiling: a point of an attractive region that no point above it improves on.
+
+The mesh starts at the candidate, which gets no discount, so the proof closes on a coarse mesh
+whatever ε is. A cluster that does improve on the candidate lifts it. See docs/method.md.
+"""
+
+import numpy as np
+
+from meshcut.arrays import Flags, Floats
+from meshcut.budget import Budget
+from meshcut.energy import evaluate
+from meshcut.energy.problem import Problem
+from meshcut.energy.propagation import propagate
+from meshcut.mesh.refine import anchor, first_mesh, logit_angles, refine
+from meshcut.model.graph import signed_forest
+from meshcut.solution import Status
+from meshcut.solver.region import Region
+from meshcut.solver.search import MOST_POINTS, Method, Outcome, Search, weak_cells
+
+PUSH = 0.015
+FIRST = 0.5
+MOST_TILT = 0.5
+TIE = 1e-4
+
+
+def pushed_up(problem: Problem, logits: Floats, budget: Budget) -> Floats:
+    """The local optimum near these logits once every field is tilted up a little.
+
+    F slopes upwards there. The tilt moves every variable by about the same angle.
+    """
+    tilt = problem.c * np.minimum(PUSH * np.cosh(np.clip(logits, -20, 20) / 2), MOST_TILT)
+    tilted = problem.with_parameters(problem.theta + tilt)
+    return propagate(tilted, logits, 0.02 * PUSH, 100, budget)[0]
+
+
+class CeilingSearch(Search):
+    """`logits` is the candidate, and the gap is how far F above it may fall below F at it."""
+
+    anchored = True
+
+    def __init__(self, region: Region) -> None:
+        super().__init__(region, Method.SWEEPS, region.lo, first_mesh(region.lo, region.hi))
+        self._anchor(np.ones(region.size, dtype=np.bool_))
+
+    def _anchor(self, moved: Flags) -> None:
+        self.mesh = anchor(self.mesh, moved, self.logits, np.full(self.region.size, FIRST * PUSH))
+
+    def _learn(self, outcome: Outcome, target: float, budget: Budget) -> None:
+        if self.gap <= target:
+            return
+        at = self.mesh.start[:-1] + outcome.chosen
+        point = evaluate.logit(self.mesh.q[at], self.mesh.p[at])
+        with self.stopwatch.phase("polish"):
+            better = self._better_clusters(outcome)
+        with self.stopwatch.phase("refine"):
+            cells = weak_cells(outcome, 1e-3 * TIE)
+            self.mesh = refine(self.mesh, cells, logit_angles(self.logits), MOST_POINTS)
+        if better.any():
+            with self.stopwatch.phase("polish"):
+                self._lift(np.where(better, np.minimum(point, self.region.hi), self.logits), budget)
+
+    def _better_clusters(self, outcome: Outcome) -> Flags:
+        """The variables of each connected set of raised labels that lowers F, or all but ties."""
+        energy, size, raised = outcome.energy, self.region.size, outcome.chosen > 0
+        if not raised.any():
+            return raised
+        first, second = energy.edges.T
+        links = energy.edges[raised[first] & raised[second]]
+        cluster = signed_forest(size, links, np.ones(len(links))).component
+        owner = np.concatenate([cluster, cluster[np.where(raised[first], first, second)]])
+        change = energy.terms_at(outcome.chosen) - energy.terms_at(np.zeros(size, dtype=np.int64))
+        return raised & (np.bincount(owner, change) < TIE * np.bincount(cluster))[cluster]
+
+    def _lift(self, start: Floats, budget: Budget) -> None:
+        region = self.region
+        lifted = np.minimum(pushed_up(region.inner, start, budget), region.hi)
+        moved = logit_angles(lifted) > logit_angles(self.logits) + 0.05 * PUSH
+        if moved.any():
+            # The bound found so far covers a larger box, so it stands.
+            self.logits = np.where(moved, lifted, self.logits)
+            self.upper = self.energy_at(self.logits)
+            self._anchor(moved)
+
+    def _on_stall(self) -> None:
+        self.end(Status.STALLED)

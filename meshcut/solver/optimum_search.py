@@ -1,0 +1,77 @@
+"""The search for a region's optimum: polish each round's best mesh point, and refine around it."""
+
+import math
+
+import numpy as np
+
+from meshcut.arrays import Floats
+from meshcut.budget import Budget
+from meshcut.energy import evaluate
+from meshcut.energy.descent import descend
+from meshcut.energy.envelope import has_interior_optimum
+from meshcut.energy.propagation import propagate
+from meshcut.mesh.refine import first_mesh, logit_angles, refine
+from meshcut.solution import Status
+from meshcut.solver.region import Region
+from meshcut.solver.search import MOST_POINTS, Method, Outcome, Search, weak_cells
+
+POLISH = 30
+
+class OptimumSearch(Search):
+    def __init__(self, region: Region, method: Method) -> None:
+        super().__init__(region, method, region.lo.copy(), first_mesh(region.lo, region.hi))
+        self._polished: Floats | None = None
+
+    def _learn(self, outcome: Outcome, target: float, budget: Budget) -> None:
+        size = self.region.size
+        with self.stopwatch.phase("polish"):
+            self._polished = self._polish(outcome, target, budget)
+        with self.stopwatch.phase("refine"):
+            negligible = max(0.8 * target / size, 0.1 * float(outcome.owed.mean()))
+            if self.region.flipped is None:
+                # No mesh closes the part of the gap that frustration opens.
+                negligible = max(negligible, 0.01 * self.gap / size)
+            cells = weak_cells(outcome, negligible)
+            self.mesh = refine(self.mesh, cells, logit_angles(self._polished), MOST_POINTS)
+
+    def _polish(self, outcome: Outcome, target: float, budget: Budget) -> Floats:
+        """A local optimum near the round's best mesh point. The best point seen is kept."""
+        region, mesh = self.region, self.mesh
+        at = mesh.start[:-1] + outcome.chosen
+        point, value = self._logits_at(at), outcome.energy.at(outcome.chosen)
+        tolerance = 0.1 * math.sqrt(max(target, 1e-3 * outcome.owed.sum()) / region.size)
+        polished, reached = point, math.inf
+        if has_interior_optimum(region.inner).all():
+            start = point
+            if self._polished is not None:
+                # Where the last optimum is still close, starting there saves most of the work.
+                lowest = self._logits_at(np.maximum(at - 2, mesh.start[:-1])) - 0.01
+                highest = self._logits_at(np.minimum(at + 2, mesh.start[1:] - 1)) + 0.01
+                close = (lowest <= self._polished) & (self._polished <= highest)
+                start = np.where(close, self._polished, point)
+            polished, _ = propagate(region.inner, start, tolerance, POLISH, budget)
+            reached = self.energy_at(polished)
+        if self.method is Method.CUTS_UNPOLISHED:
+            self._offer(point, value)
+            return polished
+        if min(reached, self.upper) > value + self.rounding:
+            start = np.concatenate([point, region.pinned])
+            polished = descend(region.problem, region.size, start, tolerance, 10, budget)
+            polished = polished[: region.size]
+            reached = self.energy_at(polished)
+        self._offer(polished, reached)
+        return polished
+
+    def _logits_at(self, positions: Floats) -> Floats:
+        logits = evaluate.logit(self.mesh.q[positions], self.mesh.p[positions])
+        return np.clip(logits, self.region.lo, self.region.hi)
+
+    def _offer(self, logits: Floats, value: float) -> None:
+        if value < self.upper:
+            self.logits, self.upper = logits, value
+
+    def _on_stall(self) -> None:
+        if self.region.flipped is None:
+            self.end(Status.STALLED)
+        else:
+            self.wants_cut = True

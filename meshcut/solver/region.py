@@ -1,0 +1,129 @@
+"""Pins the variables whose box is narrow, and splits the rest into independent regions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from meshcut.arrays import Flags, Floats, Ints
+from meshcut.energy.problem import Problem
+from meshcut.mesh.points import starts
+from meshcut.model.graph import signed_forest
+
+# Small components share a region, so that the Python around each round stays a small cost.
+_LEAST_REGION_SIZE = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """Some open components, with the terms of F that depend on them.
+
+    `problem` lists the open variables first, in breadth-first order, and then one pinned variable
+    for each edge that leaves the region. Those edges come last, with their pinned end second.
+    """
+
+    variables: Ints  # where the open variables are in the whole problem
+    problem: Problem
+    lo: Floats
+    hi: Floats
+    pinned: Floats  # logits
+    pinned_fields: Floats  # what each leaving edge puts on its open end, roughly
+    flipped: Flags | None  # None if frustrated
+
+    @property
+    def size(self) -> int:
+        return len(self.variables)
+
+    @cached_property
+    def inner(self) -> Problem:
+        """The open variables alone, with each pinned neighbour as a constant field."""
+        whole, count = self.problem, len(self.problem.edges) - len(self.pinned)
+        pull = np.bincount(whole.edges[count:, 0], self.pinned_fields, self.size)
+        return Problem(
+            whole.theta[: self.size] + pull,
+            whole.c[: self.size],
+            whole.edges[:count],
+            whole.weights[:count],
+            whole.rho[:count],
+        )
+
+
+def choose_open(costs: Floats, allowed: float) -> Flags:
+    """Pin the cheapest variables, at a total cost within `allowed`, and leave the others open."""
+    is_open = costs > allowed / (2 * max(len(costs), 1))
+    left = allowed - costs[~is_open].sum()
+    candidates = np.flatnonzero(is_open & (costs <= left))
+    candidates = candidates[np.argsort(costs[candidates], kind="stable")]
+    is_open[candidates[np.cumsum(costs[candidates]) <= left]] = False
+    return is_open
+
+
+def split(problem: Problem, lo: Floats, hi: Floats, fields: Floats, is_open: Flags) -> list[Region]:
+    """The regions, largest first. They depend on the problem alone, never on the workers.
+
+    Variables that are not open are pinned at `lo`. `fields` estimates the field on each edge end.
+    """
+    opened = np.flatnonzero(is_open)
+    if not len(opened):
+        return []
+    open_ends = is_open[problem.edges] & (problem.weights != 0)[:, None]
+    inner = np.flatnonzero(open_ends[:, 0] & open_ends[:, 1])
+    leaving = np.flatnonzero(open_ends[:, 0] != open_ends[:, 1])
+    rank = np.cumsum(is_open) - 1
+    inner_edges = rank[problem.edges[inner]]
+    forest = signed_forest(len(opened), inner_edges, problem.weights[inner])
+    frustrated = np.zeros(forest.component.max() + 1, dtype=np.bool_)
+    frustrated[forest.component[inner_edges[forest.conflicts, 0]]] = True
+
+    region_of = _group(np.bincount(forest.component), frustrated)[forest.component]
+    order = forest.order[np.argsort(region_of[forest.order], kind="stable")]
+    region_start = starts(np.bincount(region_of))
+    position = np.empty(problem.size, dtype=np.int64)
+    position[opened[order]] = np.arange(len(opened))
+    open_side = open_ends[leaving, 1].astype(np.int64)
+
+    def by_region(at: Ints) -> list[Ints]:
+        """For each region, the indices of the items that lie at its positions, in their order."""
+        sorter = np.argsort(at, kind="stable")
+        return np.split(sorter, np.searchsorted(at[sorter], region_start[1:-1]))
+
+    inner_of = by_region(position[problem.edges[inner]].min(axis=1))
+    leaving_of = by_region(position[problem.edges[leaving, open_side]])
+    regions = []
+    for number, (first, last) in enumerate(zip(region_start[:-1], region_start[1:], strict=True)):
+        members = order[first:last]
+        variables, inside = opened[members], inner[inner_of[number]]
+        out, side = leaving[leaving_of[number]], open_side[leaving_of[number]]
+        out_edges = np.column_stack(
+            [position[problem.edges[out, side]] - first, len(members) + np.arange(len(out))]
+        )
+        edge_ids, no_terms = np.concatenate([inside, out]), np.zeros(len(out))
+        part = Problem(
+            np.concatenate([problem.theta[variables], no_terms]),
+            np.concatenate([problem.c[variables], no_terms]),
+            np.concatenate([position[problem.edges[inside]] - first, out_edges]),
+            problem.weights[edge_ids],
+            problem.rho[edge_ids],
+        )
+        regions.append(
+            Region(
+                variables,
+                part,
+                lo[variables],
+                hi[variables],
+                lo[problem.edges[out, 1 - side]],
+                fields[out, side],
+                None if frustrated[forest.component[members[0]]] else forest.flipped[members],
+            )
+        )
+    return regions
+
+
+def _group(sizes: Ints, frustrated: Flags) -> Ints:
+    """Number each component's region. A frustrated one never shares with one that can be cut."""
+    order = np.lexsort((-sizes, frustrated))
+    batch = starts(sizes[order])[:-1] // _LEAST_REGION_SIZE
+    begins = np.diff(batch, prepend=-1) + np.diff(frustrated[order].astype(np.int64), prepend=0)
+    region = np.empty(len(sizes), dtype=np.int64)
+    region[order] = np.cumsum(begins > 0) - 1
+    return region

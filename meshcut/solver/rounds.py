@@ -1,0 +1,73 @@
+"""Advances many searches in step, sharing a gap and a memory limit among them."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from meshcut.budget import Budget
+from meshcut.engines.flow import Cutter
+from meshcut.solution import Status
+from meshcut.solver.progress import Progress
+from meshcut.solver.search import Search
+from meshcut.solver.workers import Workers
+
+_Search = TypeVar("_Search", bound=Search)
+
+_BYTES_PER_VARIABLE = 300
+_BYTES_PER_EDGE = 300
+
+
+def rounds(
+    searches: list[_Search], target: float, progress: Progress, workers: Workers, cutter: Cutter,
+    budget: Budget,
+) -> Iterator[None]:  # fmt: skip
+    """Replace the searches by their successors and yield, until their gaps add up to `target`.
+
+    Each round waits for all its searches, so the outcome does not depend on the workers.
+    """
+    problem = progress.problem
+    memory = budget.memory - _BYTES_PER_VARIABLE * problem.size - _BYTES_PER_EDGE * len(problem.edges)
+    while sum(search.gap for search in searches) > target:
+        budget.check()
+        targets = _shares(searches, target)
+        if not targets:
+            return
+        fitting = _fitting(searches, list(targets), memory)
+        tasks = [partial(searches[k].advanced, targets[k], cutter, budget) for k in fitting]
+        for k, after in zip(fitting, workers.run(tasks), strict=True):
+            if after is not None:
+                progress.stopwatch.add(after.stopwatch)
+                progress.cuts += after.cuts - searches[k].cuts
+                progress.sweeps += after.passes - searches[k].passes
+                searches[k] = after
+        if fitting:
+            yield
+
+
+def _shares(searches: list[_Search], target: float) -> dict[int, float]:
+    """A gap for each search that needs work: by size, from what the others leave unused."""
+    sizes = np.array([search.region.size for search in searches])
+    gaps = np.array([search.gap for search in searches])
+    rate = target / sizes.sum() * (1 - 1e-9)
+    busy = (gaps > rate * sizes) & np.array([search.ended is None for search in searches])
+    if busy.any():
+        rate = max(rate, (target - gaps[~busy].sum()) / sizes[busy].sum() * (1 - 1e-9))
+    return {int(k): float(rate * sizes[k]) for k in np.flatnonzero(busy & (gaps > rate * sizes))}
+
+
+def _fitting(searches: list[_Search], wanted: list[int], memory: float) -> list[int]:
+    """The searches whose next round fits beside the others'. One that cannot fit alone is ended."""
+    free = memory - sum(search.bytes_held() for search in searches)
+    fitting: list[int] = []
+    for k in wanted:
+        need = searches[k].bytes_for_next_round()
+        if need <= free:
+            fitting.append(k)
+            free -= need
+        elif not fitting:
+            free += searches[k].bytes_held()
+            searches[k].end(Status.MEMORY_LIMIT)
+            free -= searches[k].bytes_held()
+    return fitting

@@ -1,0 +1,223 @@
+"""The round that every search of a region shares: bound the discounted mesh, then refine it."""
+
+import math
+from abc import ABC, abstractmethod
+from enum import Enum, auto
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from meshcut.arrays import Flags, Floats, Ints
+from meshcut.budget import Budget, Stopped
+from meshcut.energy import evaluate
+from meshcut.energy.pinning import energy_floor
+from meshcut.energy.rounding import errors_of_sums
+from meshcut.engines import ishikawa
+from meshcut.engines.flow import Cutter
+from meshcut.engines.sweeps import Sweeps, carry_over, message_starts
+from meshcut.mesh.discount import cell_discounts
+from meshcut.mesh.labels import Labels, label, padded
+from meshcut.mesh.matching import match
+from meshcut.mesh.points import Mesh
+from meshcut.mesh.tables import MeshEnergy, tabulate
+from meshcut.solution import Status
+from meshcut.solver.region import Region
+from meshcut.solver.timing import Stopwatch
+
+MOST_POINTS = 512
+PASSES = 8
+TRIES = 3
+TOL = 0.1
+BELIEF = 0.5
+DEBUG = False
+
+
+class Method(Enum):
+    SWEEPS = auto()  # with a cut where they stall
+    CUTS = auto()
+    CUTS_UNPOLISHED = auto()  # only mesh points count, so the last mesh is itself within ε
+
+
+class Outcome(NamedTuple):
+    """What one round found."""
+
+    energy: MeshEnergy  # without the discounts
+    chosen: Ints  # the best labels found
+    owed: Floats  # each variable's discount there
+    below: Floats  # each point's discount for the cell below it, and above it
+    above: Floats
+    contenders: Flags  # the points that are, or nearly are, the best of their variable
+
+
+class Search(ABC):
+    """lower ≤ min F over the region's box, and upper = F(logits), at every moment.
+
+    A round works on a copy and changes no array in place, so an executor may rerun or abandon it.
+    """
+
+    anchored = False
+
+    def __init__(self, region: Region, method: Method, logits: Floats, mesh: Mesh) -> None:
+        self.region, self.method, self.logits, self.mesh = region, method, logits, mesh
+        self.upper = self.energy_at(logits)
+        self.lower = energy_floor(region.problem, region.size)
+        # Once for the sums of messages, and once for a flip of the fields.
+        self.rounding = 2 * float(errors_of_sums(region.problem)[: region.size].sum())
+        self.ended: Status | None = None
+        self.wants_cut = method is not Method.SWEEPS
+        self.cuts = self.passes = 0
+        self.stopwatch = Stopwatch()
+        self.labels: Labels | None = None  # of the last mesh solved
+        self._energy: MeshEnergy | None = None
+        self._messages: Floats | None = None
+        self._effort, self._idle_passes, self._gap_when_busy = 1, 0.0, math.inf
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_energy": None}  # rebuilding the tables beats sending them
+
+    @property
+    def gap(self) -> float:
+        return self.upper - self.lower
+
+    def energy_at(self, logits: Floats) -> float:
+        return evaluate.energy(self.region.problem, np.concatenate([logits, self.region.pinned]))
+
+    def bytes_held(self) -> int:
+        kept = (self._messages, self._energy and self._energy.tables)
+        return sum(array.nbytes for array in kept if array is not None) + 100 * len(self.mesh.q)
+
+    def bytes_for_next_round(self) -> float:
+        counts, edges = self.mesh.counts, self.region.inner.edges
+        if self.wants_cut:
+            size = ishikawa.graph_size(counts, edges)
+            return size.bytes if size.is_addressable else math.inf
+        widths = padded(counts)
+        first, second = widths[edges[:, 0]], widths[edges[:, 1]]
+        return 8 * (first * second + first + second).sum() + 250 * widths.sum()
+
+    def end(self, status: Status) -> None:
+        self.ended, self._energy, self._messages = status, None, None
+
+    def advanced(self, target: float, cutter: Cutter, budget: Budget) -> Self:
+        """A copy of this search, one round nearer to a gap of `target`."""
+        after = object.__new__(type(self))
+        vars(after).update(vars(self), stopwatch=Stopwatch())
+        try:
+            after._round(target, cutter, budget)
+        except Stopped as stop:
+            after.end(stop.status)
+        except MemoryError:
+            after.end(Status.MEMORY_LIMIT)
+        return after
+
+    @abstractmethod
+    def _learn(self, outcome: Outcome, target: float, budget: Budget) -> None:
+        """Update the best point and the mesh."""
+
+    @abstractmethod
+    def _on_stall(self) -> None:
+        """The sweeps have stopped paying."""
+
+    def _round(self, target: float, cutter: Cutter, budget: Budget) -> None:
+        mesh, phase = self.mesh, self.stopwatch.phase
+        with phase("tables"):
+            energy = self._tabulate(budget)
+        with phase("discounts"):
+            below, above = cell_discounts(self.region.problem, mesh, self.anchored)
+            discount = np.maximum(below, above)
+            discounted = energy.discounted(discount)
+        contenders, passes = np.zeros(len(mesh.q), dtype=np.bool_), 0.0
+        if self.wants_cut:
+            assert self.region.flipped is not None
+            with phase("cuts"):
+                chosen, bound = ishikawa.minimise(discounted, self.region.flipped, cutter, budget)
+            self.cuts += 1
+            self.lower = max(self.lower, bound - self.rounding)
+        else:
+            with phase("sweeps"):
+                chosen, bound, sweeps = self._sweep(discounted, discount, target, budget)
+            point = energy.labels.point
+            contenders[point[sweeps.beliefs < BELIEF * discount[point]]] = True
+            passes = sweeps.visits / self.region.size
+        contenders[mesh.start[:-1] + chosen] = True
+        owed = discount[mesh.start[:-1] + chosen]
+        self._learn(Outcome(energy, chosen, owed, below, above, contenders), target, budget)
+        unsettled = discounted.at(chosen) - bound > owed.sum()
+        if DEBUG and self.region.size > DEBUG:
+            n = self.region.size
+            print(f"{type(self).__name__[:3]} n={n} K={len(mesh.q)/n:.1f} max={mesh.counts.max()} ent={len(energy.tables)/1e6:.2f}M gap={self.gap:.3g} owed={owed.sum():.3g} slack={discounted.at(chosen)-bound:.3g} moved={np.count_nonzero(chosen)} work={passes:.1f} cut={self.wants_cut} eff={self._effort}", {k[:3]: round(v*1e3,1) for k,v in self.stopwatch.seconds.items()})
+        self._pace(target, passes, unsettled, mesh_changed=self.mesh is not mesh)
+
+    def _tabulate(self, budget: Budget) -> MeshEnergy:
+        """The energy on the current mesh, with the messages carried over to it."""
+        region, labels, earlier = self.region, label(self.mesh), None
+        edges = region.inner.edges
+        if self.labels is not None:
+            matching = match(self.labels, labels)
+            if self._energy is not None:
+                earlier = self._energy, matching
+            if self._messages is not None:
+                self._messages = carry_over(self._messages, self.labels, labels, matching, edges)
+        if self._messages is None and self.method is Method.SWEEPS:
+            self._messages = np.zeros(message_starts(labels, edges)[-1])
+        if earlier is None or not earlier[1].unchanged.all():
+            self._energy = tabulate(region.problem, labels, budget, region.pinned, earlier)
+        assert self._energy is not None
+        self.labels = labels
+        return self._energy
+
+    def _sweep(
+        self, discounted: MeshEnergy, discount: Floats, target: float, budget: Budget
+    ) -> tuple[Ints, float, Sweeps]:
+        """Sweep until the mesh, and not the messages, is what holds the bound back."""
+        assert self._messages is not None
+        size, firsts = self.region.size, self.mesh.start[:-1]
+        sweeps = Sweeps(discounted, self.region.inner.adjacency, self._messages)
+        finest = float(np.minimum.reduceat(discount, firsts).sum())
+        tolerance = TOL * max(finest, target) / size / self._effort
+        value, bound, chosen = math.inf, -math.inf, firsts
+        for _ in range(TRIES):
+            enough = sweeps.visits + PASSES * self._effort * size
+            for _ in range(20 * PASSES * self._effort):
+                sweeps.relax(tolerance, budget)
+                if sweeps.visits > enough or not sweeps.stale.any():
+                    break
+            bound = max(bound, sweeps.bound(tolerance, budget))
+            self.lower = max(self.lower, bound - self.rounding)
+            found = sweeps.decode()
+            if (found_value := discounted.at(found)) < value:
+                chosen, value = found, found_value
+            if self.gap <= target or value - bound <= 0.5 * discount[firsts + chosen].sum():
+                break
+        self.passes += sweeps.passes
+        return chosen, bound, sweeps
+
+    def _pace(self, target: float, passes: float, unsettled: bool, mesh_changed: bool) -> None:
+        """Decide how hard the next round tries, and notice when trying has stopped paying."""
+        if self.gap <= target:
+            self._energy = None
+        elif self.gap <= 4 * self.rounding:
+            self.end(Status.PRECISION_LIMIT)
+        elif self.wants_cut:
+            self.wants_cut = self.method is not Method.SWEEPS
+            self._idle_passes, self._gap_when_busy = 0.0, self.gap
+            if not mesh_changed:
+                self.end(Status.STALLED)
+        else:
+            behind = unsettled or not mesh_changed
+            self._effort = min(2 * self._effort, 16) if behind else max(self._effort // 2, 1)
+            if self.gap < 0.7 * self._gap_when_busy:
+                self._idle_passes, self._gap_when_busy = 0.0, self.gap
+            elif behind:
+                self._idle_passes += max(passes, 100)
+                if self._idle_passes > (600 if self.region.flipped is None else 2000):
+                    self._on_stall()
+
+
+def weak_cells(outcome: Outcome, negligible: float) -> Flags:
+    """Flags the point below each cell that charges a contender a large part of its discount."""
+    below, above = outcome.below, outcome.above
+    large = np.maximum(negligible, 0.3 * np.maximum(below, above))
+    cells = outcome.contenders & (above > large)
+    cells[:-1] |= (outcome.contenders & (below > large))[1:]
+    return cells
