@@ -174,10 +174,14 @@ def log(_: Any, a: Any) -> Any:
         mantissa = builder.bitcast(builder.add(fraction, words(root_half)), _DOUBLES)
         # log(mantissa) = 2 atanh(s), and |s| < 0.172 makes ten terms enough.
         s = builder.fdiv(builder.fsub(mantissa, doubles(1.0)), builder.fadd(mantissa, doubles(1.0)))
-        square, series = builder.fmul(s, s), doubles(2 / 19)
-        for power in range(17, 0, -2):
-            series = _llvm(builder, "fmuladd", series, square, doubles(2 / power))
+        # Estrin's scheme: pairing the terms keeps the chain of dependent steps short.
+        power, terms = builder.fmul(s, s), [doubles(2 / odd) for odd in range(1, 20, 2)]
+        while len(terms) > 1:
+            pairs = zip(terms[::2], terms[1::2], strict=False)
+            unpaired = terms[-1:] if len(terms) % 2 else []
+            terms = [_llvm(builder, "fmuladd", high, power, low) for low, high in pairs] + unpaired
+            power = builder.fmul(power, power)
         log_2 = doubles(0.6931471805599453)
-        return _llvm(builder, "fmuladd", exponent, log_2, builder.fmul(s, series))
+        return _llvm(builder, "fmuladd", exponent, log_2, builder.fmul(s, terms[0]))
 
     return _lanes(a), _lowering(emit)

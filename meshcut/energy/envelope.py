@@ -1,11 +1,13 @@
 """A box around every minimiser, by interval arithmetic on the stationarity equations."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from meshcut.arrays import LARGEST_PARAMETER, Flags, Floats, Ints
 from meshcut.budget import Budget
+from meshcut.energy import odds
 from meshcut.energy.edge import field_from_cavity
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import UNIT_ROUNDOFF, errors_of_sums
@@ -49,14 +51,22 @@ def envelope(
     error_of_sum = errors_of_sums(problem)
     stale = interior.copy()
 
-    def sweep(first: int, last: int, step: int) -> int:
-        return _tighten(
-            start, ends, problem.edges.ravel(), problem.theta, problem.c, problem.weights,
-            problem.rho, error_of_sum, interior, lowest, highest, stale, tolerance,
-            first, last, step,
+    variable_at = problem.edges.ravel()
+    if odds.apply(problem):
+        low, high = np.exp(odds.outward(lowest, -1)), np.exp(odds.outward(highest, 1))
+        sweep = partial(
+            odds.tighten, start, ends, variable_at, np.exp(problem.theta), np.exp(problem.weights),
+            low, high, stale, tolerance, _NEGLIGIBLE_SHARE_OF_WIDTH,
         )  # fmt: skip
-
-    sweep_until_settled(sweep, start, _MOST_SWEEPS, budget)
+        sweep_until_settled(sweep, start, _MOST_SWEEPS, budget)
+        np.maximum(lowest, odds.outward(np.log(low), -1), out=lowest)
+        np.minimum(highest, odds.outward(np.log(high), 1), out=highest)
+    else:
+        sweep = partial(
+            _tighten, start, ends, variable_at, problem.theta, problem.c, problem.weights,
+            problem.rho, error_of_sum, interior, lowest, highest, stale, tolerance,
+        )  # fmt: skip
+        sweep_until_settled(sweep, start, _MOST_SWEEPS, budget)
     c = np.where(interior, problem.c, 1.0)
     lowest, highest = lowest.reshape(-1, 2), highest.reshape(-1, 2)
     lo = (problem.theta + problem.sum_at_variables(lowest) - error_of_sum) / c

@@ -1,9 +1,12 @@
 """Belief propagation as a polisher: quick near an optimum, but it can go uphill or cycle."""
 
+from functools import partial
+
 import numpy as np
 
 from meshcut.arrays import Flags, Floats, Ints
 from meshcut.budget import Budget
+from meshcut.energy import odds
 from meshcut.energy.edge import field_from_cavity
 from meshcut.energy.evaluate import edge_fields
 from meshcut.energy.problem import Problem
@@ -18,14 +21,21 @@ def propagate(
     fields = edge_fields(problem, logits)
     start, ends = problem.adjacency
     stale = np.ones(problem.size, dtype=np.bool_)
-
-    def sweep(first: int, last: int, step: int) -> int:
-        return _send(
-            start, ends, problem.edges.ravel(), problem.theta, problem.c, problem.weights,
-            problem.rho, fields.ravel(), stale, tolerance, first, last, step,
+    variable_at = problem.edges.ravel()
+    if odds.apply(problem):
+        sent = np.exp(fields.ravel())
+        sweep = partial(
+            odds.send, start, ends, variable_at, np.exp(problem.theta), np.exp(problem.weights),
+            sent, stale, tolerance,
         )  # fmt: skip
-
-    settled = sweep_until_settled(sweep, start, most_sweeps, budget)
+        settled = sweep_until_settled(sweep, start, most_sweeps, budget)
+        fields = np.log(sent).reshape(-1, 2)
+    else:
+        sweep = partial(
+            _send, start, ends, variable_at, problem.theta, problem.c, problem.weights,
+            problem.rho, fields.ravel(), stale, tolerance,
+        )  # fmt: skip
+        settled = sweep_until_settled(sweep, start, most_sweeps, budget)
     return (problem.theta + problem.sum_at_variables(fields)) / problem.c, settled
 
 

@@ -35,6 +35,8 @@ _SHARE_FOR_PINNING = 0.1
 _SHARE_FOR_A_SQUEEZE = 0.2
 SQUEEZES = 2
 GUESS = 1
+PUSH = 0.015
+DECAY = 4
 
 
 class AdaptiveRun:
@@ -59,7 +61,7 @@ class AdaptiveRun:
                 if number == 0:
                     for _ in zip(range(GUESS), self._search_rounds(), strict=False):
                         pass
-                if self._is_closed() or not self._squeeze():
+                if self._is_closed() or not self._squeeze(PUSH / DECAY**number):
                     break
             for _ in self._search_rounds():
                 pass
@@ -144,7 +146,7 @@ class AdaptiveRun:
             and can_squeeze(self._problem)
         )
 
-    def _squeeze(self) -> bool:
+    def _squeeze(self, push: float) -> bool:
         problem, box, budget = self._problem, self._box, self._budget
         with self._phase("squeeze"):
             forest = signed_forest(problem.size, problem.edges, problem.weights)
@@ -152,7 +154,7 @@ class AdaptiveRun:
                 return False
             guess = np.clip(self._progress.point[1], box.lo, box.hi)
             both = (forest.flipped, ~forest.flipped)
-            up, down = self._workers.locally([partial(Side, problem, flips, box, guess, budget) for flips in both])
+            up, down = self._workers.locally([partial(Side, problem, flips, box, guess, push, budget) for flips in both])
         searches = up.searches + down.searches
         for _ in self._rounds(searches, _SHARE_FOR_A_SQUEEZE * self._target):
             self._progress.end_round()

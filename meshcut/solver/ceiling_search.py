@@ -17,20 +17,19 @@ from meshcut.solution import Status
 from meshcut.solver.region import Region
 from meshcut.solver.search import MOST_POINTS, Method, Outcome, Search, weak_cells
 
-PUSH = 0.015
 FIRST = 0.5
-MOST_TILT = 0.5
+MOST_TILT = 30
 TIE = 1e-4
 
 
-def pushed_up(problem: Problem, logits: Floats, budget: Budget) -> Floats:
+def pushed_up(problem: Problem, logits: Floats, push: float, budget: Budget) -> Floats:
     """The local optimum near these logits once every field is tilted up a little.
 
     F slopes upwards there. The tilt moves every variable by about the same angle.
     """
-    tilt = problem.c * np.minimum(PUSH * np.cosh(np.clip(logits, -20, 20) / 2), MOST_TILT)
+    tilt = problem.c * np.minimum(push * np.cosh(np.clip(logits, -20, 20) / 2), MOST_TILT * push)
     tilted = problem.with_parameters(problem.theta + tilt)
-    return propagate(tilted, logits, 0.02 * PUSH, 100, budget)[0]
+    return propagate(tilted, logits, 0.02 * push, 100, budget)[0]
 
 
 class CeilingSearch(Search):
@@ -38,12 +37,13 @@ class CeilingSearch(Search):
 
     anchored = True
 
-    def __init__(self, region: Region) -> None:
+    def __init__(self, region: Region, push: float) -> None:
+        self._push = push
         super().__init__(region, Method.SWEEPS, region.lo, first_mesh(region.lo, region.hi))
         self._anchor(np.ones(region.size, dtype=np.bool_))
 
     def _anchor(self, moved: Flags) -> None:
-        self.mesh = anchor(self.mesh, moved, self.logits, np.full(self.region.size, FIRST * PUSH))
+        self.mesh = anchor(self.mesh, moved, self.logits, np.full(self.region.size, FIRST * self._push))
 
     def _learn(self, outcome: Outcome, target: float, budget: Budget) -> None:
         if self.gap <= target:
@@ -53,11 +53,11 @@ class CeilingSearch(Search):
         with self.stopwatch.phase("polish"):
             better = self._better_clusters(outcome)
         with self.stopwatch.phase("refine"):
-            cells = weak_cells(outcome, 1e-3 * TIE)
+            cells = weak_cells(outcome, 1e-6 * self._push**2)
             self.mesh = refine(self.mesh, cells, logit_angles(self.logits), MOST_POINTS)
         if better.any():
             with self.stopwatch.phase("polish"):
-                self._lift(np.where(better, np.minimum(point, self.region.hi), self.logits), budget)
+                self._lift(better, np.minimum(point, self.region.hi), budget)
 
     def _better_clusters(self, outcome: Outcome) -> Flags:
         """The variables of each connected set of raised labels that lowers F, or all but ties."""
@@ -69,12 +69,17 @@ class CeilingSearch(Search):
         cluster = signed_forest(size, links, np.ones(len(links))).component
         owner = np.concatenate([cluster, cluster[np.where(raised[first], first, second)]])
         change = energy.terms_at(outcome.chosen) - energy.terms_at(np.zeros(size, dtype=np.int64))
-        return raised & (np.bincount(owner, change) < TIE * np.bincount(cluster))[cluster]
+        firsts = energy.labels.start[:-1]
+        distance = energy.labels.q[firsts + outcome.chosen] - energy.labels.q[firsts]
+        return raised & (np.bincount(owner, change) < TIE * np.bincount(cluster, distance))[cluster]
 
-    def _lift(self, start: Floats, budget: Budget) -> None:
-        region = self.region
-        lifted = np.minimum(pushed_up(region.inner, start, budget), region.hi)
-        moved = logit_angles(lifted) > logit_angles(self.logits) + 0.05 * PUSH
+    def _lift(self, better: Flags, point: Floats, budget: Budget) -> None:
+        region, start = self.region, np.where(better, point, self.logits)
+        lifted = np.minimum(pushed_up(region.inner, start, self._push, budget), region.hi)
+        rise = logit_angles(lifted) - logit_angles(self.logits)
+        moved = (rise > 0.05 * self._push) | (better & (rise > 0))
+        if not (moved & better).any():
+            lifted, moved = start, better
         if moved.any():
             # The bound found so far covers a larger box, so it stands.
             self.logits = np.where(moved, lifted, self.logits)

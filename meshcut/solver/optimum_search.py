@@ -16,6 +16,8 @@ from meshcut.solver.region import Region
 from meshcut.solver.search import MOST_POINTS, Method, Outcome, Search, weak_cells
 
 POLISH = 30
+SCOUT = 100
+from meshcut.engines.sweeps import Sweeps
 
 class OptimumSearch(Search):
     def __init__(self, region: Region, method: Method) -> None:
@@ -25,7 +27,15 @@ class OptimumSearch(Search):
     def _learn(self, outcome: Outcome, target: float, budget: Budget) -> None:
         size = self.region.size
         with self.stopwatch.phase("polish"):
-            self._polished = self._polish(outcome, target, budget)
+            if SCOUT and self._polished is None and self._messages is not None:
+                sweeps = Sweeps(outcome.energy, self.region.inner.adjacency, self._messages.copy())
+                for _ in range(SCOUT):
+                    sweeps.relax(1e-3, budget)
+                    if not sweeps.stale.any():
+                        break
+                self._polished = self._polish(outcome._replace(chosen=sweeps.decode()), target, budget)
+            else:
+                self._polished = self._polish(outcome, target, budget)
         with self.stopwatch.phase("refine"):
             negligible = max(0.8 * target / size, 0.1 * float(outcome.owed.mean()))
             if self.region.flipped is None:

@@ -25,8 +25,8 @@ from meshcut.solver.region import Region
 from meshcut.solver.timing import Stopwatch
 
 MOST_POINTS = 512
-PASSES = 8
-TRIES = 3
+PASSES = 40
+TRIES = 2
 TOL = 0.1
 BELIEF = 0.5
 DEBUG = False

@@ -17,7 +17,7 @@ from meshcut.energy.propagation import propagate
 from meshcut.solver.ceiling_search import CeilingSearch, pushed_up
 from meshcut.solver.region import split
 
-_WALL_SLOPE = 2e-3
+_WALL_SLOPE = 0.1
 # Far above the rounding in a field or a slope, for parameters of at most `_LARGEST_SIZE`.
 _MARGIN = 1e-6
 _LARGEST_SIZE = 1e4
@@ -44,15 +44,16 @@ class Side:
     """One of the two directions, seen as "up" in a flipped, attractive copy of the problem."""
 
     def __init__(
-        self, problem: Problem, flips: Flags, box: Envelope, guess: Floats, budget: Budget
+        self, problem: Problem, flips: Flags, box: Envelope, guess: Floats, push: float, budget: Budget
     ) -> None:
         self._original, self.sign = problem, np.where(flips, -1.0, 1.0)
+        self._push = push
         self._problem = problem.flipped(flips)
         bottom, self._top = np.where(flips, -box.hi, box.lo), np.where(flips, -box.lo, box.hi)
-        self._start = np.clip(pushed_up(self._problem, self.sign * guess, budget), bottom, self._top)
+        self._start = np.clip(pushed_up(self._problem, self.sign * guess, push, budget), bottom, self._top)
         fields = evaluate.edge_fields(self._problem, self._start)
         regions = split(self._problem, self._start, self._top, fields, self._start < self._top)
-        self.searches = [CeilingSearch(region) for region in regions]
+        self.searches = [CeilingSearch(region, push) for region in regions]
 
     def ceiling(self, searches: list[CeilingSearch]) -> tuple[Floats, float]:
         """The ceiling in the problem's own logits, and what stopping at it may cost."""
@@ -66,9 +67,9 @@ class Side:
     def wall(self, beyond: Floats, budget: Budget) -> Wall | None:
         """A checked wall at or past these logits, or None if none was found."""
         problem, start = self._problem, self.sign * beyond
-        tilt = np.maximum(evaluate.energy_gradient(problem, start), 0.0) + _WALL_SLOPE
+        tilt = np.maximum(evaluate.energy_gradient(problem, start), 0.0) + _WALL_SLOPE * self._push
         tilted = problem.with_parameters(problem.theta + tilt)
-        for tolerance in (1e-5, 1e-9):
+        for tolerance in (1e-3 * self._push, 1e-9):
             start = propagate(tilted, start, tolerance, 200, budget)[0]
             logits = self.sign * start
             fields = evaluate.edge_fields(self._original, logits)
