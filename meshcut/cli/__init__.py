@@ -31,6 +31,12 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except MeshcutError as error:
             raise _BadInput(str(error)) from None
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            raise click.ClickException(str(error)) from None
+        except MemoryError:
+            raise click.ClickException("the machine ran out of memory") from None
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(_EXIT_ON_CTRL_C)

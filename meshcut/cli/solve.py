@@ -95,8 +95,8 @@ def _print_summary(solution: "Solution", epsilon: float) -> None:
             ("status", solution.status),
             ("log_z", terminal.rounded_down(solution.log_z, decimals)),
             ("log_z_upper", terminal.rounded_up(solution.log_z_upper, decimals)),
-            ("gap", f"{solution.gap:.2g}"),
-            ("marginals", terminal.leading_values(solution.marginals, ".4f", 6)),
+            ("gap", f"{solution.gap:.3g}"),
+            ("marginals", terminal.leading_values(solution.marginals, ".4f", 5)),
             ("cost", cost),
         ]
     )

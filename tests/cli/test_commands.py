@@ -18,7 +18,7 @@ from meshcut.cli import main, options, terminal
 from meshcut.errors import FormatError
 from meshcut.model.generators import random_ising
 
-TREE = Model([0.2, -1, 2, 0.5], [(0, 1), (2, 1), (1, 3)], [2, -3, 1], offset=0.7)
+TREE = Model([0.2, -1, 2, 0.5], [(0, 1), (2, 1), (1, 3)], [2, -3, 0.5], offset=0.7)
 LOOPY = random_ising("clique", 5, coupling=0.6, field_sd=0.1)  # it has two local optima
 FRUSTRATED = Model([0, 0, 0], [(0, 1), (1, 2), (0, 2)], [1, 1, -1])
 
@@ -175,12 +175,20 @@ def test_bad_input_exits_with_2_and_one_message(line, message):
     assert message in result.stderr
 
 
-def test_ctrl_c_outside_a_solve_exits_with_130(monkeypatch):
-    def interrupt(*_, **__):
-        raise KeyboardInterrupt
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [
+        (KeyboardInterrupt(), 130, "Interrupted."),
+        (MemoryError(), 1, "Error: the machine ran out of memory"),
+        (OSError("No space left on device"), 1, "Error: No space left on device"),
+    ],
+)
+def test_ctrl_c_and_failures_of_the_machine_leave_one_line(error, status, message, monkeypatch):
+    def fail(*_, **__):
+        raise error
 
-    monkeypatch.setattr(meshcut.formats, "read", interrupt)
-    assert run("solve tree.uai", status=130).stderr == "Interrupted.\n"
+    monkeypatch.setattr(meshcut.formats, "read", fail)
+    assert run("solve tree.uai", status=status).stderr == message + "\n"
 
 
 def test_help_says_what_epsilon_means():
