@@ -23,6 +23,8 @@ _EXCERPT = re.compile(r"\A\s*==> .* <==")  # what `head` puts above the start of
 
 def read(source: Source, options: Options) -> Model:
     text = source.text()
+    if not text or text.isspace():
+        raise source.error("it is empty; give rows `u v bias`")
     rows, is_excerpt = _EXCERPT.subn(lambda banner: "\n" * banner[0].count("\n"), text)
     rows = without_comments(rows)
     counts = _COUNTS.search(rows) if "p" in rows or "P" in rows else None

@@ -26,13 +26,15 @@ def observe(
     if isinstance(options.evidence, Mapping):
         return with_evidence(observed, labels, options.evidence)
     source = read_source(options.evidence)
-    text = source.text()
+    text = without_comments(source.text())
+    if not source.text().strip():
+        raise source.error("it is empty; write 0 in it for no evidence, or leave it out")
     if text.lstrip().startswith("{"):
         found = _from_json(source, labels)
     elif extension(options.evidence) in (".csv", ".tsv") or find_header(text, _COLUMNS):
         found = _from_table(source, labels)
     else:
-        found = _from_uai(Numbers(source, without_comments(text)), labels, options.note)
+        found = _from_uai(Numbers(source, text), labels, options.note)
     observed = observed.copy()
     for variable, state, where in found:
         if observed[variable] == 1 - state:
@@ -106,10 +108,9 @@ def _from_uai(numbers: Numbers, labels: Sequence[Hashable], note: Note) -> _Obse
 
 def _pair_places(numbers: Numbers, values: list[int], note: Note) -> range:
     """Where the pairs are: after a count, or after a count of samples and then a count."""
-    if not values or values[0] == 0:
-        if len(values) != 1:
-            reason = "it starts with the count 0" if values else "it is empty"
-            note(f"{numbers.source.name}: took it as no evidence, because {reason}")
+    if numbers.whole(0, "the count of the evidence") == 0:
+        if len(values) > 1:
+            note(f"{numbers.source.name}: took it as no evidence, since it starts with the count 0")
         return range(0)
     starts, place = list[int](), 1
     while len(starts) < values[0] and place < len(values):

@@ -29,7 +29,9 @@ def kept_numbers(model: Model, options: Options) -> Ints:
 
 
 def note_lost_labels(model: Model, written: range, options: Options) -> None:
-    if model.labels not in (written, range(len(written))) and model.labels != tuple(written):
+    if model.labels in (written, range(len(written))):
+        return
+    if any(str(label) != str(number) for label, number in zip(model.labels, written, strict=True)):
         options.note(
             f"the {options.format} format cannot hold these labels, so the variables are numbered "
             f"from {written.start} in their order; .npz and .csv keep labels"
@@ -39,6 +41,11 @@ def note_lost_labels(model: Model, written: range, options: Options) -> None:
 def label_text(label: Hashable) -> str:
     """What a label is matched by in a text file: accents composed, no space around it."""
     return unicodedata.normalize("NFC", str(label)).strip()
+
+
+def without_point(text: str) -> str:
+    """A whole number as it was before a data frame stored it as a float."""
+    return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text
 
 
 def label_to_json(label: Hashable) -> Any:
@@ -94,4 +101,5 @@ class LabelFinder:
 
     def index(self, name: Hashable) -> int | None:
         """None unless exactly one variable has this name."""
-        return self._indices.get(label_text(name))
+        text = label_text(name)
+        return self._indices.get(text if text in self._indices else without_point(text))

@@ -19,6 +19,7 @@ _ROWS_AT_ONCE = 1 << 15
 _LARGEST_WHOLE = 2**53 - 1
 _SPACE = re.compile(r"\s")
 _WORD = re.compile(r"\S+")
+_ONLY_DIGITS = re.compile(r"[ \t\n]*+[0-9][0-9 \t\n]*+")
 _NONZERO_MANTISSA = re.compile(r"[^eE]*[1-9]")
 
 
@@ -48,13 +49,14 @@ def is_number(word: str) -> bool:
 
 
 def why_not_a_number(word: str) -> str:
+    word = word[:40]
     if ";" in word:
         remedy = "separate numbers with spaces, not semicolons"
     elif re.fullmatch(r"[-+.,\deE]*,[-+.,\deE]*", word):
         remedy = "write a decimal point for a decimal comma, and separate numbers with spaces"
     else:
         remedy = "correct it, or put # before a title or comment"
-    return f"{word[:40]!r} is not a number; {remedy}"
+    return f"{word!r} is not a number; {remedy}"
 
 
 class Numbers:
@@ -81,6 +83,10 @@ class Numbers:
         self.values: Floats = np.concatenate(blocks)
 
     def _parse(self, text: str, first_index: int) -> Floats:
+        if _ONLY_DIGITS.fullmatch(text):  # scopes: whole numbers parse several times faster
+            whole = np.fromstring(text, np.uint64, sep=" ")
+            if whole.max() <= _LARGEST_WHOLE:
+                return whole.astype(np.float64)
         words = text.split()
         try:
             if "_" in text:  # float() would read 1_0 as 10

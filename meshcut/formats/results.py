@@ -63,12 +63,12 @@ def _names_and_values(source: Source) -> tuple[Sequence[Hashable] | None, Floats
     text = source.text()
     if text.lstrip().startswith(("{", "[")):
         return _from_json(source, parse_json(source))
+    text = without_comments(text)
     if find_header(text, ("node", "marginal")):
         sheet = Sheet(source, ("node", "marginal"))
         return sheet.labels("node"), sheet.numbers("marginal")
     if find_header(text, ("marginal",)):
         return None, Sheet(source, ("marginal",)).numbers("marginal")
-    text = without_comments(text)
     word, end, _ = first_word(text)
     if word.upper() == "MAR":
         return None, _from_mar(Numbers(source, text, end, counts="variables"))

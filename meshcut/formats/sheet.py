@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice, product
 from typing import Any
 
 import numpy as np
@@ -36,18 +36,23 @@ def _rows(lines: Iterable[str], separator: str) -> Any:
 
 
 def _heading(cell: str) -> str:
-    return re.sub(r"[\s_#]", "", cell).lower()
+    return re.sub(r"[\s_]", "", cell).lower()
 
 
 def find_header(text: str, required: Sequence[str]) -> tuple[int, str, list[str]] | None:
-    """The line, separator and cells of the first row that has every required heading."""
-    lines = islice(re.finditer(r"(.*)\n?", text), _LINES_ABOVE_HEADER)
-    for number, line in enumerate(lines, 1):
-        for separator in _SEPARATORS:
-            cells: list[str] = next(_rows([line[1][: csv.field_size_limit()]], separator), [])
-            headings = set(map(_heading, cells))
-            if all(headings.intersection(_HEADINGS[name]) for name in required):
-                return number, separator, cells
+    """The line, separator and cells of the row that has every required heading.
+
+    A title or a comment may use the same words, so spaces and commented lines are tried last.
+    """
+    matches = islice(re.finditer(r"(.*)\n?", text), _LINES_ABOVE_HEADER)
+    lines = [match[1][: csv.field_size_limit()].lstrip(" ") for match in matches]
+    for commented, separator in product((False, True), _SEPARATORS):
+        for number, line in enumerate(lines, 1):
+            if line.startswith("#") == commented:
+                cells: list[str] = next(_rows([line.removeprefix("#")], separator), [])
+                headings = set(map(_heading, cells))
+                if all(headings.intersection(_HEADINGS[name]) for name in required):
+                    return number, separator, cells
     return None
 
 
@@ -85,8 +90,11 @@ class Sheet:
         return places
 
     def _read_rows(self, text: str, width: int) -> None:
-        rows = _rows(islice(io.StringIO(text), self._header_line, None), self._separator)
-        last_line = self._header_line
+        # The added blank line is an empty last row, unless an open quote swallows it.
+        lines = chain(islice(io.StringIO(text), self._header_line, None), ["\n"])
+        rows = _rows(lines, self._separator)
+        line = last_line = self._header_line
+        row: list[str] = []
         try:
             for row in rows:
                 line, last_line = last_line + 1, self._header_line + rows.line_num
@@ -105,6 +113,8 @@ class Sheet:
                     self._columns[name].append(cells[place])
         except csv.Error as cause:
             raise self.source.error(f"{cause}; is a quote left open?", last_line + 1) from None
+        if row:
+            raise self.source.error("a quote is left open; close it", line)
 
     def error(self, message: str, row: int) -> FormatError:
         return self.source.error(message, self.lines[row])
@@ -154,9 +164,11 @@ class Sheet:
 
     def states(self) -> list[int | None]:
         """The column of evidence: 0, 1, or None for an empty cell."""
-        known = {"": None, "0": 0, "1": 1, "false": 0, "true": 1}
-        words = [re.sub(r"(?<=\d)[.,]0*$", "", cell.lower()) for cell in self.cells("state")]
-        for row, word in enumerate(words):
-            if word not in known:
-                raise self.error(f"the state {word[:40]!r} is not valid; use 0 or 1", row)
-        return [known[word] for word in words]
+        known = {"": None, "false": 0, "true": 1}
+        for row, cell in enumerate(self.cells("state")):
+            if cell not in known:
+                word = cell.lower().replace(",", ".")
+                if word not in known and not (is_number(word) and float(word) in (0, 1)):
+                    raise self.error(f"the state {cell[:40]!r} is not valid; use 0 or 1", row)
+                known[cell] = known[word] if word in known else int(float(word))
+        return [known[cell] for cell in self.cells("state")]

@@ -79,8 +79,8 @@ def _probabilities(record: dict[str, Any], name: str, each: tuple[int, ...]) -> 
 def _bracket(lower: Any, upper: Any) -> tuple[float, float]:
     """Strict JSON has null for a bound that is infinite."""
     bracket = float("-inf" if lower is None else lower), float("inf" if upper is None else upper)
-    if any(map(math.isnan, bracket)):
-        raise ValueError("a bound is not a number")
+    if not (bracket[0] < math.inf and bracket[1] > -math.inf):
+        raise ValueError(f"{bracket} is not a bracket")
     return bracket
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -13,7 +14,7 @@ import numpy as np
 from meshcut.arrays import Floats, Ints
 from meshcut.errors import ArgumentError, FormatError
 from meshcut.formats.atomic import PathLike, checked_path
-from meshcut.formats.labels import label_text
+from meshcut.formats.labels import label_text, without_point
 from meshcut.formats.limits import check_limit
 from meshcut.formats.options import Options
 from meshcut.formats.plain_data import csv_text
@@ -28,12 +29,13 @@ def read(source: Source, options: Options) -> Model:
     """A row of the edge table is an edge, a node (a theta and no target), or only an offset."""
     sheet = Sheet(source, _EDGE_COLUMNS, ("theta", "state", "offset"))
     nodes = _Nodes()
-    _note_ignored(sheet, options)
+    _note_layout(sheet, options)
+    sources, targets = sheet.labels("source"), sheet.labels("target")
     if options.nodes is not None:
         node_sheet = Sheet(read_source(options.nodes), ("node", "theta"), ("state",))
-        _note_ignored(node_sheet, options)
+        _note_layout(node_sheet, options)
         nodes.add(node_sheet, "node", range(len(node_sheet.lines)))
-    sources, targets = sheet.labels("source"), sheet.labels("target")
+        _refuse_total_row(node_sheet, chain(sources, targets))
     weights = sheet.numbers("weight")
     edge_rows, node_rows = _classify_rows(sheet, sources, targets, weights)
     nodes.add(sheet, "source", node_rows)
@@ -41,6 +43,7 @@ def read(source: Source, options: Options) -> Model:
     ends = [nodes.index(names[row]) for row in edge_rows for names in (sources, targets)]
     check_limit(len(nodes.indices), "variables", source.name)
     labels, edges = list(nodes.indices), np.array(ends, dtype=np.int64).reshape(-1, 2)
+    _check_spellings(source, labels, options)
     if 0 < listed < len(labels):
         options.note(
             f"{source.name}: theta = 0 assumed for the nodes that have no row of their own: "
@@ -113,7 +116,33 @@ def _classify_rows(
     return np.array(edge_rows, dtype=np.int64), node_rows
 
 
-def _note_ignored(sheet: Sheet, options: Options) -> None:
+def _refuse_total_row(sheet: Sheet, ends: Iterable[str]) -> None:
+    last = sheet.labels("node")[-1] if sheet.lines else ""
+    if re.fullmatch(r"(?i)(grand |sub)?(totals?|sum):?", last) and last not in ends:
+        raise sheet.error(
+            f"the last row, {last!r}, looks like a total and is in no edge; remove it, or move it "
+            "up if it is a node",
+            -1,
+        )
+
+
+def _check_spellings(source: Source, labels: list[str], options: Options) -> None:
+    """One node spelled in two ways would silently become two."""
+    first_spelling: dict[str, str] = {}
+    twins = []
+    for label in labels:
+        other = first_spelling.setdefault(without_point(label).casefold(), label)
+        if other.casefold() != label.casefold():
+            raise source.error(f"{other!r} and {label!r} would be two nodes; spell them alike")
+        if other != label:
+            twins.append(f"{other!r} and {label!r}")
+    if twins:
+        options.note(f"{source.name}: letter case matters, so {twins[0]} are two nodes")
+
+
+def _note_layout(sheet: Sheet, options: Options) -> None:
+    if not sheet.lines:
+        options.note(f"{sheet.source.name}: the table has no rows")
     if sheet.ignored:
         options.note(f"{sheet.source.name}: ignored the columns {sheet.ignored}")
 
