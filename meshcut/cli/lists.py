@@ -1,0 +1,43 @@
+"""Options that take several values after one flag."""
+
+import os
+import re
+from typing import Any
+
+import click
+
+_NEGATIVE_NUMBER = re.compile(r"-[\d.]")
+
+
+class ListCommand(click.Command):
+    """Reads `--flag A B` and `--flag A,B` as `--flag A --flag B`, which is all that click knows."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        lists = {param.opts[0] for param in self.params if param.multiple}
+        spread: list[str] = []
+        flag, has_value = None, False
+        for position, word in enumerate(args):
+            if word == "--":
+                return super().parse_args(ctx, spread + args[position:])
+            if word.startswith("-") and not _NEGATIVE_NUMBER.match(word):
+                name, _, value = word.partition("=")
+                flag, has_value = name if name in lists else None, False
+                spread.append(flag or word)
+            elif flag and not (has_value and _is_model(word)):
+                value = word
+            else:
+                flag = None
+                spread.append(word)
+            for part in value.replace(",", " ").split() if flag else []:
+                spread += [flag, part] if flag and has_value else [part]
+                has_value = True
+        return super().parse_args(ctx, spread)
+
+
+def _is_model(word: str) -> bool:
+    """A list of values ends where a file is named."""
+    return os.path.isfile(word) or os.sep in word or bool(re.search(r"\.[A-Za-z]{2,}$", word))
+
+
+def list_option(flag: str, metavar: str, kind: Any, help: str) -> Any:
+    return click.option(flag, type=kind, multiple=True, metavar=f"{metavar}...", help=help)

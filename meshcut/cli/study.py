@@ -1,0 +1,130 @@
+"""`meshcut study`: the answer, its error and its cost on meshes of several resolutions."""
+
+import os
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import click
+
+from meshcut.cli import options
+from meshcut.cli.lists import ListCommand, list_option
+from meshcut.cli.model_input import load_model, model_options
+from meshcut.cli.study_display import print_study, row_progress
+from meshcut.cli.terminal import compile_notice
+
+_EXIT_ROWS_FAILED = 1
+
+
+_ListCommand, _list_option = ListCommand, list_option
+
+
+@click.command("study", cls=ListCommand)
+@click.argument("paths", metavar="MODEL...", nargs=-1, required=True)
+@list_option(
+    "--mesh", "NAME", str,
+    "uniform, simple, minsum, adaptive-minsum, arcsine or adaptive.  "
+    "[default: all that take the given --epsilon or --points]",
+)  # fmt: skip
+@list_option(
+    "--epsilon", "E", options.POSITIVE_NUMBER,
+    "The error to size a mesh for: additive, in nats, from the optimal Bethe (or --counting) "
+    "value. Not for uniform.  [default: 1 0.1 0.01 0.001]",
+)  # fmt: skip
+@list_option(
+    "--points", "K", click.IntRange(min=1),
+    "Points a variable, for uniform and arcsine.  [default: 3 5 9 17 for uniform]",
+)  # fmt: skip
+@list_option(
+    "--box", "NAME", str,
+    "What a mesh covers: none, bound-propagation or envelope.  "
+    "[default: none for uniform, else envelope]",
+)  # fmt: skip
+@list_option(
+    "--counting", "NAME", options.COUNTING_NAME,
+    "bethe, trw, mean-field, or a counting number RHO for every edge.  [default: bethe]",
+)  # fmt: skip
+@list_option("--beta", "B", float, "Scales that multiply every parameter.  [default: 1]")
+@click.option(
+    "--reference-epsilon", type=options.POSITIVE_NUMBER, default=1e-9, show_default=True,
+    metavar="E", help="The gap of the certified optimum that errors are measured from.",
+)  # fmt: skip
+@click.option(
+    "--time-limit", type=options.POSITIVE_NUMBER, metavar="S", help="Seconds for each row."
+)
+@click.option(
+    "--memory-limit", type=options.BYTE_SIZE, default="1G", show_default=True,
+    help="Memory for each row. A larger row is sized and not solved.",
+)  # fmt: skip
+@click.option("--csv", metavar="FILE", help="Write each row to FILE as it finishes.")
+@click.option(
+    "--json", is_flag=False, flag_value="-", metavar="[FILE.json]",
+    help="Write the rows and the fitted orders to FILE.json, or print them in place of the table.",
+)  # fmt: skip
+@click.option("--plot", metavar="FILE", help="Draw errors and costs, as PNG, SVG or PDF.")
+@click.option("--resume", is_flag=True, help="Keep the rows that an earlier run finished.")
+@click.option("--overwrite", is_flag=True, help="Replace files that already exist.")
+@click.option(
+    "--jobs", type=click.IntRange(min=1), default=1, metavar="N",
+    help="Run rows on N local processes.",
+)  # fmt: skip
+@click.option("--scheduler", metavar="ADDRESS", help="Run rows on this Dask cluster.")
+@model_options
+@compile_notice()
+def command(
+    paths: tuple[str, ...], counting: tuple[str, ...], json: str | None, scheduler: str | None,
+    reading: dict[str, Any], **settings: Any,
+) -> None:  # fmt: skip
+    """Solve models on meshes of several resolutions, and compare their errors and costs.
+
+    \b
+    Example:
+      meshcut study grid.uai --epsilon 1 0.1 0.01 --csv rows.csv --plot rows.pdf
+
+    Exits with 1 if a row failed, which --resume tries again. A row past the limits is no failure.
+    """
+    from meshcut.studies import study
+    from meshcut.studies.design import file_names
+    from meshcut.studies.rows import FAILED, UNSUPPORTED
+    from meshcut.studies.runners import dask_executor
+
+    if scheduler and settings["jobs"] > 1:
+        raise click.UsageError("give --jobs or --scheduler, not both.")
+    if json not in (None, "-") and not str(json).lower().endswith(".json"):
+        raise click.UsageError(f"--json takes a name that ends in .json, or none; not {json!r}.")
+    inputs = {
+        os.path.realpath(path) for path in (*paths, reading["evidence"], reading["nodes"]) if path
+    }
+    for output in filter(None, (settings["csv"], settings["plot"], json != "-" and json)):
+        if os.path.realpath(output) in inputs:
+            raise click.UsageError(f"{output} is one of the study's inputs; write to another file.")
+    betas = reading["beta"]
+    reading = {**reading, "beta": 1.0 if betas else None}
+    models = {name: load_model(path, reading) for name, path in file_names(paths).items()}
+    countings = {
+        text if text[0].isalpha() else f"rho={text}": partial(options.resolve_counting, text)
+        for text in counting
+    }
+    with ExitStack() as stack:
+        result = study(
+            models,
+            counting=countings,
+            beta=betas,
+            json=None if json == "-" else json,
+            executor=stack.enter_context(dask_executor(scheduler)) if scheduler else None,
+            progress=stack.enter_context(row_progress()),
+            **settings,
+        )
+    if all(row.status == UNSUPPORTED for row in result.rows):
+        raise click.UsageError(f"no row can be solved: {result.rows[0].message}.")
+    if json == "-":
+        click.echo(result.to_json())
+    else:
+        print_study(result)
+    if failed := sum(row.status == FAILED for row in result.rows):
+        click.echo(f"{failed} of {len(result.rows)} rows failed.", err=True)
+        raise SystemExit(_EXIT_ROWS_FAILED)
+
+
+# The list of scales above takes the place of the one that every command can read a model with.
+command.params = [param for param in command.params if param.name != "beta" or param.multiple]

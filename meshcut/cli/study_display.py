@@ -1,0 +1,104 @@
+"""A study on the terminal: its progress, its rows and its fitted orders."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from meshcut.cli.terminal import console, print_table, rounded_down, rounded_up
+
+if TYPE_CHECKING:
+    from meshcut.studies import Row, Study
+
+_TEXT_COLUMNS = ("counting", "mesh", "box", "status")
+_MOST_NOTES = 8
+
+
+@contextmanager
+def row_progress() -> Iterator[Callable[[int, int], None] | None]:
+    """Yield the `progress` argument of `study`: None unless standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = "rows", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda finished, total: bar.update(task, completed=finished, total=total)
+
+
+def print_study(study: "Study") -> None:
+    rows = study.rows
+    shown = {
+        "model": True,
+        "counting": any(row.counting != "bethe" for row in rows),
+        "beta": any(row.beta != 1 for row in rows),
+        "mesh": True,
+        "box": any(row.box != ("none" if row.mesh == "uniform" else "envelope") for row in rows),
+    }
+    names = [name for name in shown if shown[name]]
+    records = [{name: getattr(row, name) for name in names} | _measurements(row) for row in rows]
+    print_table(list(records[0]), [list(each.values()) for each in records], left=_TEXT_COLUMNS)
+    click.echo("\nFitted orders: error ~ points^-p, proved bound ~ points^-q, points ~ epsilon^-r")
+    print_table(
+        [*names, "p", "q", "r"],
+        [
+            [getattr(order, name) for name in names]
+            + [_shown(fit, "z.2f") for fit in (order.error_order, order.gap_order, order.growth)]
+            for order in study.orders
+        ],
+        left=_TEXT_COLUMNS,
+    )
+    if notes := _notes(study):
+        click.echo("\n" + "\n".join(notes))
+
+
+def _measurements(row: "Row") -> dict[str, str]:
+    about = "~" if row.size_exact is False else ""
+    return {
+        "epsilon": _shown(row.epsilon, "g"),
+        "K": _shown(row.points_each, "d"),
+        "points": about + _count(row.points),
+        "arcs": about + _count(row.arcs),
+        "seconds": _shown(row.seconds, ".3f"),
+        "log_z": "-" if row.log_z is None else rounded_down(row.log_z, 7),
+        "log_z_upper": "-" if row.log_z_upper is None else rounded_up(row.log_z_upper, 7),
+        "error": _shown(row.error, ".1e"),
+        "marginal_error": _shown(row.marginal_error, ".1e"),
+        "status": row.status,
+    }
+
+
+def _shown(value: float | None, style: str) -> str:
+    return "-" if value is None else format(value, style)
+
+
+def _count(value: int | None) -> str:
+    return _shown(value, ".2e" if value and value >= 10**8 else "d")
+
+
+def _notes(study: "Study") -> list[str]:
+    from meshcut.studies.orders import has_error
+    from meshcut.studies.rows import FAILED, TOO_LARGE, UNSUPPORTED
+
+    notes = []
+    if any(row.status == TOO_LARGE for row in study.rows):
+        notes.append("too_large: sized and not solved; raise --memory-limit to solve more rows.")
+    doubts = [row.reference_gap or 0 for row in study.rows if row.solved and not has_error(row)]
+    if any(doubts):
+        notes.append(
+            f"Errors too near the reference optimum's own gap (up to {max(doubts):.1e}) "
+            "are left out of the fits and the plot."
+        )
+    reasons = dict.fromkeys(
+        f"{row.status}: {row.model}: {row.message}"
+        for row in study.rows
+        if row.status in (FAILED, UNSUPPORTED)
+    )
+    notes += list(reasons)[:_MOST_NOTES]
+    if len(reasons) > _MOST_NOTES:
+        notes.append(f"({len(reasons) - _MOST_NOTES} more; the CSV and JSON have every message)")
+    return notes

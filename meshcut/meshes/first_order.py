@@ -1,0 +1,85 @@
+"""The meshes of Weller and Jebara (2014), sized by bounds on the slope of the Bethe F.
+
+Moving q_i from a minimiser to its nearest mesh point raises F by at most the steepest slope D_i
+times half a spacing. Each mesh shares ε among the variables.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from meshcut.arrays import Floats
+from meshcut.energy.problem import Problem
+from meshcut.energy.rounding import UNIT_ROUNDOFF
+from meshcut.meshes.boxes import box_width, field_range, find_box, require_bethe
+from meshcut.meshes.marching import MarchedLayout
+from meshcut.meshes.plan import APrioriPlan, BoxLayout
+from meshcut.meshes.spacing import POINT_ROUNDING, CellCentres
+
+
+class _Slopes(NamedTuple):
+    """logit q − highest ≤ ∂F/∂q ≤ logit q − lowest, for logits from lo to hi."""
+
+    lo: Floats
+    hi: Floats
+    lowest: Floats
+    highest: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, box: str) -> "_Slopes":
+        require_bethe(problem, "a published mesh's bound", "use the arcsine or adaptive mesh")
+        lo, hi = find_box(problem, box)
+        lowest, highest = field_range(problem, lo, hi)
+        return (
+            cls(lowest, highest, lowest, highest) if box == "none" else cls(lo, hi, lowest, highest)
+        )
+
+    @property
+    def steepest(self) -> Floats:
+        return np.maximum(self.hi - self.lowest, self.highest - self.lo)
+
+    @property
+    def rise(self) -> Floats:
+        """s·D: the most that F changes along one side of the box."""
+        return box_width(self.lo, self.hi) * self.steepest
+
+    def minsum_shares(self, epsilon: float) -> Floats:
+        claim = np.sqrt(self.rise)
+        return epsilon * (claim / (claim.sum() or 1.0))
+
+    def evenly_spaced(self, shares: Floats) -> BoxLayout:
+        rise = self.rise
+        counts = np.maximum(np.ceil(rise / (2 * np.where(shares > 0, shares, np.inf))), 1.0)
+        error = float((rise / (2 * counts) + POINT_ROUNDING * self.steepest).sum())
+        return CellCentres(self.lo, self.hi, counts, error * (1 + 256 * UNIT_ROUNDOFF))
+
+
+@dataclass(frozen=True)
+class Simple(APrioriPlan):
+    epsilon: float
+    box: str
+
+    def _layout(self, problem: Problem) -> BoxLayout:
+        shares = np.full(problem.size, self.epsilon / max(problem.size, 1))
+        return _Slopes.of(problem, self.box).evenly_spaced(shares)
+
+
+@dataclass(frozen=True)
+class Minsum(APrioriPlan):
+    epsilon: float
+    box: str
+
+    def _layout(self, problem: Problem) -> BoxLayout:
+        slopes = _Slopes.of(problem, self.box)
+        return slopes.evenly_spaced(slopes.minsum_shares(self.epsilon))
+
+
+@dataclass(frozen=True)
+class AdaptiveMinsum(APrioriPlan):
+    epsilon: float
+    box: str
+
+    def _layout(self, problem: Problem) -> BoxLayout:
+        slopes = _Slopes.of(problem, self.box)
+        return MarchedLayout(*slopes, slopes.minsum_shares(self.epsilon), problem.edges)

@@ -1,0 +1,128 @@
+"""The adaptive minsum mesh: points placed left to right, each as far on as the slopes allow.
+
+A minimiser to the left of a point costs at most the integral of max(logit q − lowest, 0) up to
+the point, and one to its right the integral of max(highest − logit q, 0). Both are differences of
+Bernoulli divergences.
+"""
+
+import math
+
+import numpy as np
+
+from meshcut.arrays import Floats, Ints
+from meshcut.energy.edge import probabilities, softplus
+from meshcut.energy.evaluate import sigmoid
+from meshcut.energy.rounding import UNIT_ROUNDOFF
+from meshcut.engines.ishikawa import graph_size
+from meshcut.jit import formula, kernel
+from meshcut.mesh.points import Mesh, starts
+from meshcut.meshes.plan import BoxLayout
+
+# Counting takes as long as placing, so the size of a mesh past these is only predicted.
+_MOST_ARCS_COUNTED = 2**31
+_MOST_POINTS_COUNTED = 2 * 10**7
+
+_UNSPENT = 1e-6  # the part of its share that a step may leave
+_MOST_ITERATIONS = 1000
+_QUADRATURE_NODES = 32
+_FLAT_LOGIT = 100.0  # beyond it, q is too near 0 or 1 to add to an integral
+
+
+class MarchedLayout(BoxLayout):
+    def __init__(
+        self, lo: Floats, hi: Floats, lowest: Floats, highest: Floats, shares: Floats, edges: Ints
+    ) -> None:
+        # The rounding of one integral. A share below it could not move a step forward.
+        rounding = 32 * UNIT_ROUNDOFF * (1 + np.abs([lo, hi, lowest, highest]).max(axis=0))
+        allowed = np.maximum(shares, 4 * rounding)
+        super().__init__(
+            lo, hi, _predicted_counts(lo, hi, lowest, highest, allowed), math.fsum(allowed)
+        )
+        self._limits = lo, hi, lowest, highest, allowed - rounding
+        predicted = graph_size(self._counts, edges)
+        self.counted = (
+            predicted.arcs <= _MOST_ARCS_COUNTED and predicted.points <= _MOST_POINTS_COUNTED
+        )
+        if self.counted:
+            self._counts = self._place(np.empty(0)).astype(np.float64)
+
+    def _place(self, logits: Floats) -> Ints:
+        counts = np.zeros(len(self.lo), dtype=np.int64)
+        _march(*self._limits, counts, logits)
+        return counts
+
+    def build(self) -> Mesh:
+        start = starts(self.counts.astype(np.int64) if self.counted else self._place(np.empty(0)))
+        logits = np.empty(start[-1])
+        self._place(logits)
+        return Mesh(start, sigmoid(logits), sigmoid(-logits))
+
+
+def _predicted_counts(
+    lo: Floats, hi: Floats, lowest: Floats, highest: Floats, shares: Floats
+) -> Floats:
+    """A point covers share/left + share/right, where those are the two slopes: integrate that."""
+    first = np.clip(np.maximum(lo, lowest), -_FLAT_LOGIT, _FLAT_LOGIT)
+    last = np.maximum(np.clip(np.minimum(hi, highest), -_FLAT_LOGIT, _FLAT_LOGIT), first)
+    # In u = arcsinh(logit) the integrand is smooth, however wide the box.
+    middle = (np.arcsinh(last) + np.arcsinh(first)) / 2
+    half = (np.arcsinh(last) - np.arcsinh(first)) / 2
+    integral = np.zeros_like(lo)
+    for node, weight in zip(*np.polynomial.legendre.leggauss(_QUADRATURE_NODES), strict=True):
+        u = middle + node * half
+        at = np.sinh(u)
+        dq = weight * half * np.cosh(u) / (2 + 2 * np.cosh(at))
+        integral += (at - lowest) * (highest - at) * dq
+    return 1 + np.floor(np.maximum(integral, 0) / np.maximum(highest - lowest, 1e-100) / shares)
+
+
+@formula
+def _cost(logit: float, field: float, side: float) -> float:
+    """An antiderivative in q of max(side·(logit q − field), 0)."""
+    if side * (logit - field) <= 0:
+        return 0.0
+    q, p = probabilities(logit)
+    above, below = softplus(-field) - softplus(-logit), softplus(field) - softplus(logit)
+    return side * (q * above + p * below)
+
+
+@formula
+def _reach(start: float, end: float, field: float, side: float, share: float) -> float:
+    """The last logit up to `end` that costs at most `share` from `start`, by Newton's method."""
+    spent = _cost(start, field, side)
+    if _cost(end, field, side) - spent <= share:
+        return end
+    safe, at, cost = start, start, 0.0
+    for _ in range(_MOST_ITERATIONS):
+        q, p = probabilities(at)
+        at += (share * (1 - _UNSPENT / 2) - cost) / (side * (at - field) * q * p)
+        if not safe < at < end:
+            at = (safe + end) / 2
+            if not safe < at < end:
+                break
+        cost = _cost(at, field, side) - spent
+        if cost > share:
+            end = at
+        else:
+            safe = at
+            if cost >= share * (1 - _UNSPENT):
+                break
+    return safe
+
+
+@kernel
+def _march(
+    lo: Floats, hi: Floats, lowest: Floats, highest: Floats, shares: Floats,
+    counts: Ints, logits: Floats,
+) -> None:  # fmt: skip
+    """Count each variable's points, and store them unless `logits` is empty."""
+    stored = 0
+    for i in range(len(lo)):
+        covered = lo[i]
+        while counts[i] == 0 or covered < hi[i]:
+            point = _reach(covered, hi[i], lowest[i], 1.0, shares[i])
+            covered = _reach(point, hi[i], highest[i], -1.0, shares[i])
+            counts[i] += 1
+            if stored < len(logits):
+                logits[stored] = point
+                stored += 1

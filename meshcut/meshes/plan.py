@@ -1,0 +1,107 @@
+"""What users can ask of a recipe: its size for a model, and its points."""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from meshcut.arrays import Floats, positive_number, whole_number
+from meshcut.budget import describe_bytes, memory_allowed
+from meshcut.energy.problem import Problem, Reduction
+from meshcut.engines.ishikawa import graph_size
+from meshcut.errors import ArgumentError, LimitError
+from meshcut.mesh.points import AdaptivePlan, MeshLayout, MeshPlan
+from meshcut.model.core import Model
+from meshcut.model.counting import BETHE, Counting
+
+# Within these, a count of arcs stays inside the range of a float.
+_SMALLEST_EPSILON = 1e-30
+_MOST_POINTS = 10**15
+
+_BYTES_TO_BUILD_A_POINT = 80
+
+
+class MeshSize(NamedTuple):
+    """The points of all unobserved variables, and the arcs and bytes of their Ishikawa graph.
+
+    `exact` is False where the points were predicted, because they are too many to count.
+    """
+
+    points: int
+    arcs: int
+    bytes: int
+    exact: bool
+
+
+class BoxLayout(MeshLayout):
+    """A layout inside a box of logits that holds every minimiser."""
+
+    counted = True
+
+    def __init__(self, lo: Floats, hi: Floats, counts: Floats, promised: float = np.inf) -> None:
+        self.lo, self.hi = lo, hi
+        self._counts = counts
+        self._promised = promised
+
+    @property
+    def counts(self) -> Floats:
+        return self._counts
+
+    @property
+    def promised_error(self) -> float:
+        return self._promised
+
+    @property
+    def box(self) -> tuple[Floats, Floats]:
+        return self.lo, self.hi
+
+
+class APrioriPlan(MeshPlan):
+    """A recipe whose points follow from the model, before anything is solved."""
+
+    @abstractmethod
+    def _layout(self, problem: Problem) -> BoxLayout: ...
+
+    def size(self, model: Model, *, counting: Counting = BETHE) -> MeshSize:
+        """The size of this mesh for a model. No point is stored, however many there are."""
+        reduction = Reduction(model, counting)
+        layout = self._layout(reduction.problem)
+        size = graph_size(layout.counts, reduction.problem.edges)
+        return MeshSize(size.points, size.arcs, size.bytes, layout.counted)
+
+    def build(self, model: Model, *, counting: Counting = BETHE) -> list[Floats]:
+        """One ascending array of q for each variable. An observed one has only its state."""
+        reduction = Reduction(model, counting)
+        layout = self._layout(reduction.problem)
+        total = float(layout.counts.sum())
+        if total * _BYTES_TO_BUILD_A_POINT > memory_allowed(None):
+            raise LimitError(
+                f"the mesh has {total:.3g} points, and building it would take "
+                f"{describe_bytes(total * _BYTES_TO_BUILD_A_POINT)}; use a coarser one"
+            )
+        mesh = layout.build()
+        points = list(model.observed.astype(np.float64)[:, None])
+        for i, variable in enumerate(reduction.variables):
+            # Points within 1e-16 of 1 differ only in 1 − q.
+            points[variable] = np.unique(mesh.q[mesh.start[i] : mesh.start[i + 1]])
+        return points
+
+
+class Adaptive(AdaptivePlan):
+    def size(self, model: Model, *, counting: Counting = BETHE) -> NoReturn:
+        raise ArgumentError(
+            "the adaptive mesh grows as it is solved, so it has no size beforehand; "
+            "solve_on_mesh(model, mesh).stats has its points and arcs"
+        )
+
+
+def checked_epsilon(epsilon: Any) -> float:
+    if positive_number(epsilon, "epsilon") < _SMALLEST_EPSILON:
+        raise ArgumentError(f"epsilon must be at least {_SMALLEST_EPSILON:g}, not {epsilon!r}")
+    return float(epsilon)
+
+
+def checked_points(points: Any) -> int:
+    if whole_number(points, "points", 1) > _MOST_POINTS:
+        raise ArgumentError(f"points must be at most {_MOST_POINTS:.0e}, not {points!r}")
+    return int(points)

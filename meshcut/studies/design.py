@@ -1,0 +1,233 @@
+"""From the arguments of a study to its cases and rows."""
+
+import hashlib
+import itertools
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from meshcut import meshes
+from meshcut.arrays import finite_number
+from meshcut.energy.problem import Reduction
+from meshcut.errors import ArgumentError
+from meshcut.formats import read
+from meshcut.mesh.points import AdaptivePlan, MeshPlan
+from meshcut.meshes.boxes import checked_box
+from meshcut.meshes.plan import checked_epsilon, checked_points
+from meshcut.model.core import Model, require_model
+from meshcut.model.counting import Counting, counting_arrays
+from meshcut.studies.rows import Row
+
+MOST_ROWS = 100_000
+_USUAL_EPSILONS = (1.0, 0.1, 0.01, 0.001)
+_USUAL_POINTS = (3, 5, 9, 17)
+
+
+class _Recipe(NamedTuple):
+    make: Callable[..., MeshPlan | AdaptivePlan]
+    set_by: tuple[str, ...]
+    usual_box: str = "envelope"
+
+
+RECIPES = {
+    "uniform": _Recipe(meshes.uniform, ("points",), "none"),
+    "simple": _Recipe(meshes.simple, ("epsilon",)),
+    "minsum": _Recipe(meshes.minsum, ("epsilon",)),
+    "adaptive-minsum": _Recipe(meshes.adaptive_minsum, ("epsilon",)),
+    "arcsine": _Recipe(meshes.arcsine, ("epsilon", "points")),
+    "adaptive": _Recipe(meshes.adaptive, ("epsilon",)),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    """One free energy, and the rows, still blank, that will minimise it."""
+
+    model: Model
+    counting: Counting
+    rows: tuple[Row, ...]
+
+
+def plan_of(row: Row) -> MeshPlan | AdaptivePlan:
+    resolution = {"points": row.points_each} if row.epsilon is None else {"epsilon": row.epsilon}
+    box = {} if row.mesh == "adaptive" else {"box": row.box}
+    return RECIPES[row.mesh].make(**resolution, **box)
+
+
+def cross(
+    models: Any, mesh: Any, epsilon: Any, points: Any, box: Any, counting: Any, beta: Any
+) -> tuple[list[Case], dict[str, Any]]:
+    """The cases, and the settings by which a resumed study is recognised."""
+    columns = _mesh_columns(
+        _distinct(_mesh_name, mesh),
+        _distinct(checked_epsilon, epsilon),
+        _distinct(checked_points, points),
+        _distinct(checked_box, box),
+    )
+    betas = _distinct(lambda value: finite_number(value, "beta"), beta) or [1.0]
+    named = _named_models(models)
+    countings = {name: _named_countings(counting, model) for name, model in named.items()}
+    total = sum(map(len, countings.values())) * len(betas) * len(columns)
+    if total > MOST_ROWS:
+        raise ArgumentError(f"the study has {total} rows, past the limit of {MOST_ROWS}; split it")
+    cases = []
+    for (name, model), scale in itertools.product(named.items(), betas):
+        scaled = _scaled(model, scale)
+        for label, numbers in countings[name].items():
+            rows = (Row(model=name, counting=label, beta=scale, **column) for column in columns)
+            cases.append(Case(scaled, numbers, tuple(rows)))
+    if all(case.model.kind == "frustrated" for case in cases):
+        Reduction(cases[0].model).attractive_flips("solve can still bracket its optimum")
+    settings = {
+        "models": {
+            name: _digest(model.theta, model.edges, model.weights, model.offset, model.observed)
+            for name, model in named.items()
+        },
+        **{
+            setting: sorted({column[field] for column in columns if field in column})
+            for setting, field in (
+                ("mesh", "mesh"), ("epsilon", "epsilon"), ("points", "points_each"), ("box", "box")
+            )
+        },
+        "beta": sorted(betas),
+        "counting": {
+            f"{label} on {name}": _counting_digest(numbers, named[name])
+            for name in named
+            for label, numbers in countings[name].items()
+        },
+    }  # fmt: skip
+    return cases, settings
+
+
+def _several(values: Any) -> list[Any]:
+    """One value, several, or None for none."""
+    if values is None:
+        return []
+    is_one = isinstance(values, str) or not np.iterable(values)
+    return [values] if is_one else list(values)
+
+
+def _distinct(check: Callable[[Any], Any], values: Any) -> list[Any]:
+    return list(dict.fromkeys(map(check, _several(values))))
+
+
+def _mesh_name(mesh: Any) -> str:
+    name = str(getattr(mesh, "__name__", mesh)).strip().lower().replace("_", "-")
+    if name not in RECIPES:
+        raise ArgumentError(f"there is no mesh named {mesh!r}; choose from {', '.join(RECIPES)}")
+    return name
+
+
+def _mesh_columns(
+    names: list[str], epsilons: list[float], points: list[int], boxes: list[str]
+) -> list[dict[str, Any]]:
+    """Each mesh at the given resolutions that it takes, or else at the usual ones."""
+    given = {kind for kind, values in (("epsilon", epsilons), ("points", points)) if values}
+    if not names:
+        names = [name for name in RECIPES if not given or given & set(RECIPES[name].set_by)]
+    for kind in given:
+        takers = [name for name in RECIPES if kind in RECIPES[name].set_by]
+        if not set(names) & set(takers):
+            raise ArgumentError(
+                f"{kind} is given, but none of the chosen meshes ({', '.join(names)}) is set by "
+                f"it; leave it out, or add one of {', '.join(takers)}"
+            )
+    resolutions: dict[str, list[dict[str, Any]]] = {
+        "epsilon": [{"epsilon": value} for value in epsilons or _USUAL_EPSILONS],
+        "points": [{"points_each": value} for value in points or _USUAL_POINTS],
+    }
+    columns = []
+    for name in names:
+        recipe = RECIPES[name]
+        kinds = [kind for kind in recipe.set_by if kind in given] or recipe.set_by[:1]
+        for box in boxes if boxes and name != "adaptive" else [recipe.usual_box]:
+            for kind in kinds:
+                columns += [{"mesh": name, "box": box, **each} for each in resolutions[kind]]
+    return columns
+
+
+def file_names(paths: Iterable[str | os.PathLike[str]]) -> dict[str, str]:
+    """Each path under its last part, or under the whole of it where two would share a name."""
+    whole = list(dict.fromkeys(os.fspath(path) for path in paths))
+    short = [Path(path).name for path in whole]
+    return {
+        name if short.count(name) == 1 else path: path
+        for name, path in zip(short, whole, strict=True)
+    }
+
+
+def _named_models(models: Any) -> dict[str, Model]:
+    if isinstance(models, Mapping):
+        named = {str(name): model for name, model in models.items()}
+        if len(named) < len(models):
+            raise ArgumentError("two models have the same name; give each its own")
+    else:
+        given = _several(models)
+        paths = [model for model in given if isinstance(model, str | os.PathLike)]
+        names = {path: name for name, path in file_names(paths).items()}
+        named = {
+            names[os.fspath(model)] if isinstance(model, str | os.PathLike) else f"model {k}": model
+            for k, model in enumerate(given, 1)
+        }
+    if not named:
+        raise ArgumentError("a study needs at least one model")
+    for name, model in named.items():
+        if isinstance(model, str | os.PathLike):
+            named[name] = read(model)
+        require_model(named[name])
+    return named
+
+
+def _named_countings(counting: Any, model: Model) -> dict[str, Counting]:
+    def applied(choice: Any) -> Counting:
+        numbers = choice(model) if callable(choice) else choice
+        counting_arrays(numbers, model)
+        return numbers
+
+    if isinstance(counting, Mapping):
+        named = {str(name): applied(choice) for name, choice in counting.items()}
+        return named or {"bethe": Counting()}
+    named = {}
+    for position, choice in enumerate(_several(counting) or [Counting()], 1):
+        numbers = applied(choice)
+        name = _describe(numbers) or getattr(choice, "__name__", "counting")
+        if callable(choice) and choice == Counting.trw:
+            name = "trw"
+        named[f"{name} {position}" if name in named else name] = numbers
+    return named
+
+
+def _describe(counting: Counting) -> str:
+    node, edge = counting.node, counting.edge
+    if not (isinstance(node, float) and isinstance(edge, float)):
+        return ""
+    if node != 1:
+        return f"c={node:g} rho={edge:g}"
+    return {1.0: "bethe", np.inf: "mean-field"}.get(edge, f"rho={edge:g}")
+
+
+def _scaled(model: Model, beta: float) -> Model:
+    """The model whose weights are the β-th power of this one's."""
+    if beta == 1:
+        return model
+    scaled = Model(
+        beta * model.theta, model.edges, beta * model.weights, beta * model.offset, model.labels
+    )
+    return scaled._with(observed=model.observed, shape=model.shape)
+
+
+def _counting_digest(counting: Counting, model: Model) -> str:
+    # Rounded, because the last digits of TRW's numbers depend on the linear algebra library.
+    return _digest(*(np.round(array, 9) for array in counting_arrays(counting, model)))
+
+
+def _digest(*arrays: Any) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(repr(np.shape(array)).encode())
+        digest.update(np.ascontiguousarray(array, dtype="<f8").tobytes())
+    return digest.hexdigest()

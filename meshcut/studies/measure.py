@@ -1,0 +1,93 @@
+"""The work of a study, as functions that any executor can run."""
+
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from meshcut import meshes
+from meshcut.arrays import Floats
+from meshcut.errors import ArgumentError, FrustratedError, LimitError
+from meshcut.meshes.plan import APrioriPlan
+from meshcut.model.core import Model
+from meshcut.model.counting import Counting
+from meshcut.solution import Solution, Status
+from meshcut.solver.certify import solve
+from meshcut.solver.fixed_mesh import solve_on_mesh
+from meshcut.studies.design import plan_of
+from meshcut.studies.rows import TOO_LARGE, UNSUPPORTED, Row
+
+# A row's time limit also ends the search for the reference, but not this early.
+_LEAST_REFERENCE_SECONDS = 60.0
+
+
+class Limits(NamedTuple):
+    time_limit: float | None
+    memory_limit: float | None
+
+
+class Reference(NamedTuple):
+    """The optimum that errors are measured from. It lies within `gap` above `log_z`."""
+
+    log_z: float
+    gap: float
+    marginals: Floats
+
+
+def find_reference(model: Model, counting: Counting, epsilon: float, limits: Limits) -> Reference:
+    seconds = limits.time_limit and max(limits.time_limit, _LEAST_REFERENCE_SECONDS)
+    solution = _uninterrupted(solve(model, epsilon, counting=counting, time_limit=seconds))
+    return Reference(solution.log_z, solution.gap, solution.marginals)
+
+
+def measure_row(
+    row: Row, model: Model, counting: Counting, reference: Reference, limits: Limits
+) -> Row:
+    """Fill in a blank row."""
+    _load_kernels()
+    plan = plan_of(row)
+    row = replace(row, reference_log_z=reference.log_z, reference_gap=reference.gap)
+    try:
+        if isinstance(plan, APrioriPlan):
+            size = plan.size(model, counting=counting)
+            row = replace(
+                row, points=size.points, arcs=size.arcs, bytes=size.bytes, size_exact=size.exact
+            )
+        solution = _uninterrupted(solve_on_mesh(model, plan, counting=counting, **limits._asdict()))
+    except LimitError as error:
+        return replace(row, status=TOO_LARGE, message=str(error))
+    except (ArgumentError, FrustratedError) as error:
+        return replace(row, status=UNSUPPORTED, message=str(error))
+    stats = solution.stats
+    if not row.size_exact:
+        row = replace(row, points=stats.points, arcs=stats.arcs, size_exact=True)
+    row = replace(
+        row,
+        seconds=stats.seconds["total"],
+        optimum_seconds=stats.seconds["total"] - stats.seconds.get("bound", 0.0),
+        log_z=float(solution.log_z),
+        log_z_upper=float(solution.log_z_upper),
+        gap=float(solution.gap),
+        # A mesh point can beat the reference, by no more than the reference's gap.
+        error=float(max(reference.log_z - solution.log_z, 0.0)),
+        marginal_error=float(np.abs(solution.marginals - reference.marginals).max(initial=0.0)),
+        status=str(solution.status),
+    )
+    return row if row.solved else replace(row, message=solution.message)
+
+
+def _uninterrupted(solution: Solution) -> Solution:
+    """The solvers answer Ctrl-C with their best bracket, which is no finished row."""
+    if solution.status == Status.INTERRUPTED:
+        raise KeyboardInterrupt
+    return solution
+
+
+@cache
+def _load_kernels() -> None:
+    """Keep compiling and loading out of the first row's seconds."""
+    edges = [(i, j) for i in range(4) for j in range(i)]
+    two_optima = Model.from_ising([0.01] * 4, edges, [0.7] * len(edges))
+    for plan in (meshes.adaptive_minsum(1.0), meshes.arcsine(1.0), meshes.adaptive(0.01)):
+        _uninterrupted(solve_on_mesh(two_optima, plan))

@@ -1,0 +1,75 @@
+"""Orders of convergence, as slopes of least-squares lines through logarithms."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from meshcut.studies.rows import Row, series_of
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+# A value this many times the reference's gap is known to a tenth of itself.
+_LEAST_SIGNAL = 10
+
+
+@dataclass(frozen=True)
+class Order:
+    """error ∝ points^−error_order, gap ∝ points^−gap_order, and points ∝ ε^−growth.
+
+    Each is None where fewer than two distinct rows could be fitted.
+    """
+
+    model: str
+    counting: str
+    beta: float
+    mesh: str
+    box: str
+    error_order: float | None
+    gap_order: float | None
+    growth: float | None
+
+
+def grouped(rows: Iterable[Row], key: Callable[[Row], _Key]) -> dict[_Key, list[Row]]:
+    groups: dict[_Key, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups
+
+
+def has_error(row: Row) -> bool:
+    """Whether the error stands clear of the doubt in the reference."""
+    return row.solved and (row.error or 0) > _LEAST_SIGNAL * (row.reference_gap or 0)
+
+
+def has_gap(row: Row) -> bool:
+    return row.solved and 0 < (row.gap or 0) < math.inf
+
+
+def has_size_for_epsilon(row: Row) -> bool:
+    """An adaptive mesh that a limit stopped is not the size that its ε needs."""
+    sized = row.solved or row.mesh != "adaptive"
+    return sized and row.epsilon is not None and bool(row.points)
+
+
+def fit_orders(rows: Iterable[Row]) -> tuple[Order, ...]:
+    return tuple(
+        Order(
+            *key,
+            _decay([(row.points, row.error) for row in series if has_error(row)]),
+            _decay([(row.points, row.gap) for row in series if has_gap(row)]),
+            _decay([(row.epsilon, row.points) for row in series if has_size_for_epsilon(row)]),
+        )
+        for key, series in grouped(rows, series_of).items()
+    )
+
+
+def _decay(pairs: list[tuple[float | None, float | None]]) -> float | None:
+    """The p of y ∝ x^−p."""
+    logs = [(math.log(x), math.log(y)) for x, y in pairs if x and y]
+    if len({x for x, _ in logs}) < 2:
+        return None
+    x, y = (np.array(logs) - np.mean(logs, axis=0)).T
+    return float(-(x @ y) / (x @ x)) + 0.0

@@ -1,0 +1,74 @@
+"""One row of a study, and its line of CSV."""
+
+import csv
+import io
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, fields
+from typing import Any
+
+from meshcut.formats.plain_data import csv_text
+from meshcut.solution import Status
+
+TOO_LARGE = "too_large"
+UNSUPPORTED = "unsupported"
+FAILED = "failed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """One mesh on one model. docs/studies.md describes the fields; None means not known."""
+
+    model: str
+    counting: str
+    beta: float
+    mesh: str
+    box: str
+    epsilon: float | None = None
+    points_each: int | None = None
+    points: int | None = None
+    arcs: int | None = None
+    bytes: int | None = None
+    size_exact: bool | None = None
+    seconds: float | None = None
+    optimum_seconds: float | None = None
+    log_z: float | None = None
+    log_z_upper: float | None = None
+    gap: float | None = None
+    error: float | None = None
+    marginal_error: float | None = None
+    reference_log_z: float | None = None
+    reference_gap: float | None = None
+    status: str = "waiting"
+    message: str = ""
+
+    @property
+    def solved(self) -> bool:
+        """Whether the row ran to its end, with no limit in its way."""
+        return self.status in (Status.MESH_OPTIMAL, Status.CERTIFIED)
+
+
+COLUMNS = tuple(field.name for field in fields(Row))
+
+
+def case_of(row: Row) -> tuple[str, str, float]:
+    """Rows of one case minimise the same free energy."""
+    return row.model, row.counting, row.beta
+
+
+def series_of(row: Row) -> tuple[str, str, float, str, str]:
+    """Rows of one series differ only in their resolution."""
+    return *case_of(row), row.mesh, row.box
+
+
+def key_of(row: Row) -> tuple[Any, ...]:
+    return *series_of(row), row.epsilon, row.points_each
+
+
+def csv_lines(rows: Iterable[Row], *, header: bool = True) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    if header:
+        writer.writerow(COLUMNS)
+    for row in rows:
+        writer.writerow(map(csv_text, astuple(row)))
+    return text.getvalue()

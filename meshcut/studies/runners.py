@@ -1,0 +1,178 @@
+"""Running tasks here, on local processes or on an executor, so that one failure is only one."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Generator, Iterator
+from concurrent import futures
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from meshcut.errors import ArgumentError, MeshcutError
+
+_TRIES = 2
+_SECONDS_TO_CONNECT = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    subject: Any
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+Outcomes = Generator[tuple[Task, Any], None, None]
+
+
+def run_tasks(waiting: deque[Task], executor: futures.Executor | None, jobs: int) -> Outcomes:
+    """Yield each task with its result or its exception. The caller may add to `waiting`."""
+    if executor is not None:
+        yield from _on_executor(waiting, executor)
+    elif jobs == 1:
+        yield from _in_this_process(waiting)
+    # A broken executor leaves its tasks waiting. One of them may kill whatever process runs it.
+    yield from _on_local_processes(waiting, jobs)
+
+
+def _in_this_process(waiting: deque[Task]) -> Outcomes:
+    while waiting:
+        task = waiting.popleft()
+        try:
+            outcome = task.function(*task.arguments)
+        except Exception as error:
+            outcome = error
+        yield task, outcome
+
+
+def _finished(running: Collection[futures.Future[Any]]) -> list[futures.Future[Any]]:
+    # With a timeout, because `wait` misses a future that was cancelled from outside.
+    futures.wait(running, timeout=1, return_when=futures.FIRST_COMPLETED)
+    return [future for future in running if future.done()]
+
+
+def _outcome(future: futures.Future[Any]) -> Any:
+    try:
+        return future.result()
+    except Exception as error:
+        return error
+
+
+def _on_executor(waiting: deque[Task], executor: futures.Executor) -> Outcomes:
+    running: dict[futures.Future[Any], Task] = {}
+    broken = False
+    try:
+        while running or (waiting and not broken):
+            try:
+                while waiting and not broken:
+                    future = executor.submit(waiting[0].function, *waiting[0].arguments)
+                    running[future] = waiting.popleft()
+            except futures.BrokenExecutor:
+                broken = True
+            except Exception as error:
+                raise ArgumentError(
+                    f"the executor takes no work ({error}); start another, and resume"
+                ) from None
+            for future in _finished(running):
+                task, outcome = running.pop(future), _outcome(future)
+                if isinstance(outcome, futures.BrokenExecutor):
+                    broken = True
+                    waiting.append(task)
+                else:
+                    yield task, outcome
+    finally:
+        for future in running:
+            future.cancel()
+
+
+class _LocalWorker:
+    """A pool of one process. A larger pool would fail every task when it lost any process."""
+
+    def __init__(self) -> None:
+        self.pool = futures.ProcessPoolExecutor(
+            1, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
+        )
+        self._pid = self.pool.submit(os.getpid)
+        self.pool.submit(_end_with_parent)
+
+    def submit(self, task: Task) -> futures.Future[Any]:
+        try:
+            return self.pool.submit(task.function, *task.arguments)
+        except futures.BrokenExecutor as error:
+            lost: futures.Future[Any] = futures.Future()
+            lost.set_exception(error)
+            return lost
+
+    def kill(self) -> None:
+        pid = _outcome(self._pid)
+        for child in multiprocessing.active_children():
+            if child.pid == pid:
+                child.kill()
+        self.pool.shutdown()
+
+
+def _end_with_parent() -> None:
+    """A pool's process would otherwise wait for ever once the study had been killed."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _on_local_processes(waiting: deque[Task], jobs: int) -> Outcomes:
+    idle: list[_LocalWorker] = []
+    running: dict[futures.Future[Any], tuple[Task, _LocalWorker]] = {}
+    losses: Counter[Task] = Counter()
+    try:
+        while waiting or running:
+            while waiting and len(running) < jobs:
+                task, worker = waiting.popleft(), idle.pop() if idle else _LocalWorker()
+                running[worker.submit(task)] = task, worker
+            for future in _finished(running):
+                (task, worker), outcome = running.pop(future), _outcome(future)
+                if not isinstance(outcome, futures.BrokenExecutor):
+                    idle.append(worker)
+                    yield task, outcome
+                    continue
+                worker.pool.shutdown()
+                losses[task] += 1
+                if losses[task] < _TRIES:
+                    waiting.appendleft(task)
+                else:
+                    yield task, ChildProcessError(
+                        f"its process was lost {_TRIES} times. Lower the memory limit or the "
+                        "jobs; in a script, call study under `if __name__ == '__main__':`"
+                    )  # fmt: skip
+    finally:
+        for _, worker in running.values():
+            worker.kill()
+        for worker in idle:
+            worker.pool.shutdown()
+
+
+@contextmanager
+def dask_executor(address: str) -> Iterator[futures.Executor]:
+    """The cluster whose scheduler is at this address."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise MeshcutError(
+            "a scheduler needs Dask; install meshcut's dask extra: pip install 'meshcut[dask]'"
+        ) from None
+    try:
+        client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ArgumentError(
+            f"cannot reach a Dask scheduler at {address} ({error}); "
+            "give the address that it prints, such as tcp://127.0.0.1:8786"
+        ) from None
+    try:
+        yield client.get_executor(pure=False)
+    finally:
+        with suppress(OSError):
+            client.close()

@@ -1,0 +1,96 @@
+"""`meshcut study`."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+from studies.support import MODELS
+
+import meshcut
+from meshcut.cli import main
+from meshcut.studies import measure
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    meshcut.write(MODELS["open"], "[a].uai")
+    meshcut.write(MODELS["balanced"], "b.npz")
+    return lambda words: CliRunner().invoke(main, ["study", *words.split()])
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "b.npz --epsilon 2 1 --mesh minsum arcsine",
+        "b.npz --epsilon 2,1 --mesh MINSUM, arcsine",
+        "--epsilon 2 --mesh minsum --epsilon=1 --mesh=arcsine b.npz",
+        "--mesh minsum arcsine --epsilon=2,1 1 -- b.npz",
+    ],
+)
+def test_every_way_of_listing_values_means_the_same(study, words):
+    rows = json.loads(study("--json --jobs 1 " + words).stdout)["rows"]
+    assert [(row["mesh"], row["epsilon"]) for row in rows] == [
+        (mesh, epsilon) for mesh in ("minsum", "arcsine") for epsilon in (2, 1)
+    ]
+
+
+def test_the_table_has_the_rows_and_the_orders(study):
+    result = study("[a].uai b.npz --mesh minsum --epsilon 1 0.5 1e-7")
+    assert result.exit_code == 0
+    rows, orders, notes = result.stdout.split("\n\n")
+    header, *lines = (line.split() for line in rows.splitlines())
+    needed = "model mesh epsilon points arcs seconds log_z log_z_upper error status"
+    assert set(needed.split()) <= set(header)
+    assert [line[0] for line in lines] == ["[a].uai"] * 3 + ["b.npz"] * 3
+    assert [line[-1] for line in lines] == ["mesh_optimal", "mesh_optimal", "too_large"] * 2
+    assert float(orders.split()[-1]) == pytest.approx(1, abs=0.02)
+    assert "--memory-limit" in notes
+
+
+def test_scales_and_counting_numbers_may_be_negative(study):
+    result = study("b.npz --mesh uniform --points 3 --beta 0.5 -1 --counting trw -2 --json")
+    rows = json.loads(result.stdout)["rows"]
+    assert [(row["beta"], row["counting"], row["status"]) for row in rows] == [
+        (0.5, "trw", "mesh_optimal"),
+        (0.5, "rho=-2", "mesh_optimal"),
+        (-1, "trw", "unsupported"),
+        (-1, "rho=-2", "unsupported"),
+    ]
+    halved = meshcut.solve(meshcut.read("b.npz", beta=0.5), counting=meshcut.Counting(edge=-2))
+    assert rows[1]["reference_log_z"] == pytest.approx(halved.log_z, abs=1e-6)
+
+
+def test_a_finished_study_can_be_shown_and_plotted_again(study, tmp_path):
+    words = "b.npz --points 3 4 --csv a.csv --json a.json"
+    first = study(words)
+    assert study(words).exit_code == 2
+    assert study(f"{words} --resume --plot a.png").stdout == first.stdout
+    assert (tmp_path / "a.png").stat().st_size > 10_000
+
+
+def test_failed_rows_are_shown_and_set_the_exit_status(study, monkeypatch):
+    monkeypatch.setattr(measure, "solve", lambda *_, **__: 1 / 0)
+    result = study("b.npz --points 3")
+    assert result.exit_code == 1
+    assert "ZeroDivisionError" in result.stdout and "2 of 2 rows failed" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--epsilon 1", "MODEL"),
+        ("b.npz --epsilon", "requires an argument"),
+        ("b.npz --epsilon 1 0", "above 0"),
+        ("--epsilon 1 missing.uai", "missing.uai"),
+        ("b.npz --mesh minsum minsun", "minsun"),
+        ("b.npz --json [a].uai --overwrite", "ends in .json"),
+        ("b.npz --csv b.npz --overwrite", "is one of the study's inputs"),
+        ("b.npz --jobs 2 --scheduler unused", "not both"),
+        ("b.npz --mesh minsum --counting trw", "only for the Bethe"),
+    ],
+)
+def test_bad_usage_is_one_message(study, words, message):
+    result = study(words)
+    assert result.exit_code == 2
+    assert message in result.stderr

@@ -1,0 +1,173 @@
+"""The rows of a study, its fits and its plot."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from oracles import enumerate_exactly, random_model
+from studies.support import MODELS
+
+import meshcut
+from meshcut import Counting, MeshcutError, Model, meshes
+from meshcut.studies import Row, Study, measure
+
+OPEN = MODELS["open"]
+TRIANGLE = Model([0, 0, 0], [(0, 1), (1, 2), (0, 2)], [-1, -1, -1])
+
+
+def test_errors_on_a_tree_are_distances_from_the_exact_answer():
+    tree = Model([0.3, -1, -2, 0.5], [(0, 1), (1, 2), (1, 3)], [2, 3, -1], 0.7).condition({3: 1})
+    for row in meshcut.study(tree, mesh="uniform", points=[4, 9], beta=[1, 0.5]).rows:
+        parameters = tree.theta * row.beta, tree.edges, tree.weights * row.beta, 0.7 * row.beta
+        scaled = Model(*parameters).condition({3: 1})
+        log_z, marginals = enumerate_exactly(scaled)
+        solution = meshcut.solve_on_mesh(scaled, meshes.uniform(row.points_each))
+        assert (row.log_z, row.log_z_upper) == (solution.log_z, solution.log_z_upper)
+        assert row.points == 3 * row.points_each
+        assert row.error == pytest.approx(log_z - row.log_z, abs=1e-8)
+        assert row.marginal_error == pytest.approx(abs(marginals - solution.marginals).max(), 1e-4)
+        assert 0 < row.optimum_seconds <= row.seconds
+
+
+def test_each_mesh_takes_the_resolutions_that_set_it():
+    rows = meshcut.study(OPEN, epsilon=2, points=3).rows
+    assert [(row.mesh, row.epsilon, row.points_each) for row in rows] == [
+        ("uniform", None, 3),
+        ("simple", 2, None),
+        ("minsum", 2, None),
+        ("adaptive-minsum", 2, None),
+        ("arcsine", 2, None),
+        ("arcsine", None, 3),
+        ("adaptive", 2, None),
+    ]
+    assert all(0 <= row.error <= row.gap <= (row.epsilon or np.inf) for row in rows)
+
+
+def test_counting_numbers_and_boxes_are_crossed_and_what_cannot_run_says_why():
+    rows = meshcut.study(
+        {"open": OPEN, "triangle": TRIANGLE},
+        mesh=["minsum", "arcsine"],
+        epsilon=1,
+        box=["none", "envelope"],
+        counting=[Counting(), Counting(edge=2), Counting.trw, Counting.mean_field()],
+    ).rows
+    assert len(rows) == 32
+    optima = {row.counting: row.reference_log_z for row in rows if row.solved}
+    assert optima["mean-field"] < optima["rho=2"] < optima["bethe"] < optima["trw"]
+    for row in rows:
+        if row.model == "triangle":
+            assert row.status == "unsupported" and "frustrated" in row.message
+        elif row.mesh == "minsum" and row.counting != "bethe":
+            assert row.status == "unsupported" and "Bethe" in row.message
+        else:
+            assert row.error <= row.gap <= 1
+
+
+def test_a_row_past_the_limit_keeps_its_size():
+    study = meshcut.study(OPEN, mesh=["minsum", "adaptive-minsum"], epsilon=[1, 1e-8])
+    small, huge, _, predicted = study.rows
+    assert small.solved
+    assert (huge.status, huge.log_z) == ("too_large", None)
+    assert (huge.points, huge.arcs, huge.bytes, True) == meshes.minsum(1e-8).size(OPEN)
+    assert (predicted.status, predicted.size_exact) == ("too_large", False)
+    assert study.orders[0].growth == pytest.approx(1, abs=0.01)
+
+
+def test_a_row_out_of_time_keeps_its_size_and_is_not_fitted():
+    study = meshcut.study(OPEN, mesh="uniform", points=[200, 300], time_limit=1e-6)
+    assert [(row.status, row.points) for row in study.rows] == [
+        ("time_limit", 800),
+        ("time_limit", 1200),
+    ]
+    assert study.orders[0].error_order is None
+
+
+def test_one_failed_row_loses_no_other(monkeypatch):
+    def failing(model, plan, **keywords):
+        if plan == meshes.uniform(4):
+            raise MemoryError("no room")
+        return meshcut.solve_on_mesh(model, plan, **keywords)
+
+    monkeypatch.setattr(measure, "solve_on_mesh", failing)
+    rows = meshcut.study(OPEN, mesh="uniform", points=[3, 4, 5]).rows
+    assert [row.status for row in rows] == ["mesh_optimal", "failed", "mesh_optimal"]
+    assert rows[1].message == "MemoryError: no room"
+
+
+def power_law(model="m"):
+    rows = [
+        Row(
+            model=model, counting="bethe", beta=1.0, mesh="arcsine", box="envelope",
+            epsilon=points**-2.0, points=points, error=points**-3.0, gap=points**-1.5,
+            seconds=points / 100, optimum_seconds=points / 200, reference_gap=1e-9,
+            status="mesh_optimal",
+        )
+        for points in (10, 20, 80, 10**4)
+    ]  # fmt: skip
+    rows[-1] = replace(rows[-1], error=1e-9)  # the reference's own doubt, which must not be fitted
+    return Study(tuple(rows))
+
+
+def test_the_orders_of_a_power_law():
+    (order,) = power_law().orders
+    assert (order.error_order, order.gap_order, order.growth) == pytest.approx((3, 1.5, 0.5))
+
+
+def test_the_plot_shows_each_quantity():
+    by_points, by_time, by_epsilon = power_law().figure().get_axes()
+    errors, gaps = by_points.lines
+    assert errors.get_xydata().tolist() == [[points, points**-3.0] for points in (10, 20, 80)]
+    assert gaps.get_ydata()[-1] == 1e-6
+    assert by_time.lines[1].get_xdata()[0] == 0.1
+    assert by_epsilon.lines[1].get_xydata()[0].tolist() == [0.01, 10]
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.png", b"\x89PNG"), ("a.SVG", b"<?xml"), ("a.pdf", b"%PDF")]
+)
+def test_a_plot_is_saved_whatever_the_name_of_the_model(tmp_path, name, start):
+    study = power_law(r"$\bad{$")
+    study.plot(tmp_path / name)
+    assert (tmp_path / name).read_bytes().startswith(start)
+    with pytest.raises(MeshcutError, match="already exists"):
+        study.plot(tmp_path / name)
+
+
+def test_a_study_with_nothing_solved_still_writes_its_files(tmp_path):
+    files = {"csv": tmp_path / "a.csv", "json": tmp_path / "a.json", "plot": tmp_path / "a.svg"}
+    meshcut.study({"=1+1": OPEN}, mesh="uniform", points=10**6, **files)
+    assert files["csv"].read_text().splitlines()[1].startswith("'=1+1,")
+    (row,) = json.loads(files["json"].read_text())["rows"]
+    assert (row["model"], row["status"], row["log_z"]) == ("=1+1", "too_large", None)
+    assert "no rows to show" in files["plot"].read_text()
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"models": []}, "at least one model"),
+        ({"models": [3]}, "meshcut.Model"),
+        ({"models": TRIANGLE}, "cycle"),
+        ({"mesh": "fine"}, "adaptive-minsum"),
+        ({"mesh": "minsum", "points": 4}, "uniform, arcsine"),
+        ({"epsilon": [1, -1]}, "epsilon"),
+        ({"beta": np.nan}, "beta"),
+        ({"counting": "trw"}, "meshcut.Counting"),
+        ({"jobs": 0}, "jobs"),
+        ({"executor": 3}, "executor"),
+        ({"resume": True}, "--csv"),
+        ({"plot": "a.gif"}, ".png"),
+        ({"plot": "a.png", "beta": range(50)}, "at most 40"),
+        ({"csv": "no/folder/a.csv"}, "no folder"),
+        ({"csv": "a", "json": "a"}, "different files"),
+        ({"points": range(1, 1000), "beta": range(100)}, "limit of 100000"),
+    ],
+)
+def test_bad_arguments_are_refused_before_any_file_is_made(
+    tmp_path, monkeypatch, keywords, message
+):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(MeshcutError, match=message):
+        meshcut.study(**{"models": random_model(0), **keywords})
+    assert not list(tmp_path.iterdir())
