@@ -63,6 +63,18 @@ def test_any_messages_give_a_bound(seed):
         assert message_bound(problem, newton.beliefs_of(problem, messages))[0] <= least
 
 
+@pytest.mark.parametrize("edges", [[(0, 1), (0, 2)], [(1, 0), (2, 0)]])
+def test_messages_settled_in_one_direction_only_give_a_bound(edges):
+    """A bound that fixed each edge's parent would sum the middle variable out twice."""
+    model = Model([0.3, -1.0, 2.0], edges, [2.0, -3.0])
+    problem, (log_z, marginals) = trw_problem(model), enumerate_exactly(model)
+    inward = problem.edges == 0
+    for error in (-1.0, 1.0):
+        messages = evaluate.edge_fields(problem, evaluate.logit(marginals)) + error * inward
+        messages += ~inward * newton.beliefs_of(problem, messages).residuals
+        assert -message_bound(problem, newton.beliefs_of(problem, messages))[0] >= log_z
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_rounding_never_lifts_the_bound_over_the_truth(seed):
     """On one edge the bound is tight, so only the allowance keeps it true."""

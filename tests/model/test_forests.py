@@ -81,6 +81,13 @@ def test_few_samples_still_give_spanning_trees_through_every_edge(
     assert rho.sum() == pytest.approx(59)
 
 
+@pytest.mark.parametrize("samples", [5, 7, 10, 25])
+def test_sampled_shares_are_rounded_down(sampling, monkeypatch, samples):
+    monkeypatch.setattr(forests, "_MOST_SAMPLES", samples)
+    model = model_on(nx.cycle_graph(7))
+    assert sum(map(Fraction, Counting.trw(model).edge)) <= 6
+
+
 def test_sampling_is_seeded(sampling):
     model = model_on(nx.grid_2d_graph(4, 4))
     first, again, other = (Counting.trw(model, seed=seed).edge for seed in (0, 0, 1))
