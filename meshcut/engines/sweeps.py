@@ -18,7 +18,6 @@ from meshcut.mesh.tables import MeshEnergy
 from meshcut.model.graph import Adjacency
 
 _ENTRIES_PER_PIECE = 50_000_000
-ROOM = 0.05
 
 
 def message_starts(labels: Labels, edges: Ints) -> Ints:
@@ -29,7 +28,9 @@ def message_starts(labels: Labels, edges: Ints) -> Ints:
 class Sweeps:
     """Min-sum messages on one mesh energy, updated in place. Any finite messages may start it."""
 
-    def __init__(self, energy: MeshEnergy, graph: Adjacency, messages: Floats) -> None:
+    def __init__(self, energy: MeshEnergy, graph: Adjacency, messages: Floats, tolerance: float, leeway: float) -> None:
+        """A message has moved if it changed by over `tolerance` plus `leeway` times the belief."""
+        self._thresholds = tolerance, leeway
         self._energy, self._graph, self.messages = energy, graph, messages
         self._message_start = message_starts(energy.labels, energy.edges)
         entries_before = starts(np.diff(energy.table_start)[graph.ends >> 1] + 64)[graph.start]
@@ -42,16 +43,16 @@ class Sweeps:
         self.passes = 0
         self.visits = 0
 
-    def relax(self, tolerance: float, budget: Budget) -> int:
+    def relax(self, budget: Budget) -> int:
         """One pass over the stale variables alone. It proves nothing, and returns their number."""
-        return self._pass(tolerance, budget)[1]
+        return self._pass(budget)[1]
 
-    def bound(self, tolerance: float, budget: Budget) -> float:
+    def bound(self, budget: Budget) -> float:
         """One complete pass, and the lower bound that it proves, up to rounding."""
         self.stale[:, self.passes % 2] = True
-        return self._pass(tolerance, budget)[0]
+        return self._pass(budget)[0]
 
-    def _pass(self, tolerance: float, budget: Budget) -> tuple[float, int]:
+    def _pass(self, budget: Budget) -> tuple[float, int]:
         energy, results = self._energy, []
         for first, last, step in self._directions[self.passes % 2]:
             budget.check()
@@ -59,7 +60,7 @@ class Sweeps:
                 _pass(
                     *self._graph, energy.edges.ravel(), energy.labels.start, energy.unary,
                     energy.table_start, energy.tables, self._message_start, self.messages,
-                    self.beliefs, self.stale, *self._scratch, tolerance, first, last, step,
+                    self.beliefs, self.stale, *self._scratch, *self._thresholds, first, last, step,
                 )
             )  # fmt: skip
         self.passes += 1
@@ -113,7 +114,8 @@ def _least_along_rows(tables: Floats, at: int, row: Floats, width: int) -> Lanes
 def _pass(
     start: Ints, ends: Ints, variable_at: Ints, label_start: Ints, unary: Floats,
     table_start: Ints, tables: Floats, message_start: Ints, messages: Floats, beliefs: Floats,
-    stale: Flags, row: Floats, sent: Floats, tolerance: float, first: int, last: int, step: int,
+    stale: Flags, row: Floats, sent: Floats, tolerance: float, leeway: float,
+    first: int, last: int, step: int,
 ) -> tuple[float, int]:  # fmt: skip
     bound, lost, visits = 0.0, 0.0, 0
     direction = 0 if step > 0 else 1
@@ -166,7 +168,7 @@ def _pass(
             for k in range(0, other_width, LANES):
                 entries = load(sent, k) - least
                 change = entries - load(messages, outgoing + k)
-                room = load(beliefs, other + k) * ROOM
+                room = load(beliefs, other + k) * leeway
                 rise, fall = minimum(rise, room - change), minimum(fall, room + change)
                 store(messages, outgoing + k, entries)
             if lanes.least(rise) + lanes.least(fall) < -tolerance:

@@ -13,7 +13,7 @@ from meshcut.mesh.points import Mesh
 
 # Across a cell this narrow, F moves by far less than the rounding allowance.
 _NEGLIGIBLE_WIDTH = 1e-100
-END = 1.0
+END = 0.25
 
 
 def cell_discounts(problem: Problem, mesh: Mesh, anchored: bool = False) -> tuple[Floats, Floats]:

@@ -12,11 +12,11 @@ from meshcut.energy.evaluate import sigmoid
 from meshcut.jit import kernel
 from meshcut.mesh.points import Mesh, starts
 
-_FIRST_CELLS = 7
+_FIRST_CELLS = 11
 _NARROWEST_CELL = 1e-10
 _SHRINK = 3.0
 _MOST_GRADED = 8
-GROWTH = 4.0
+GROWTH = 3.5
 
 
 def angles(q: Floats, p: Floats) -> Floats:

@@ -17,7 +17,7 @@ from meshcut.solution import Status
 from meshcut.solver.region import Region
 from meshcut.solver.search import MOST_POINTS, Method, Outcome, Search, weak_cells
 
-FIRST = 0.5
+FIRST = 0.6
 MOST_TILT = 30
 TIE = 1e-4
 

@@ -28,9 +28,9 @@ class OptimumSearch(Search):
         size = self.region.size
         with self.stopwatch.phase("polish"):
             if SCOUT and self._polished is None and self._messages is not None:
-                sweeps = Sweeps(outcome.energy, self.region.inner.adjacency, self._messages.copy())
+                sweeps = Sweeps(outcome.energy, self.region.inner.adjacency, self._messages.copy(), 1e-3, 0.1)
                 for _ in range(SCOUT):
-                    sweeps.relax(1e-3, budget)
+                    sweeps.relax(budget)
                     if not sweeps.stale.any():
                         break
                 self._polished = self._polish(outcome._replace(chosen=sweeps.decode()), target, budget)

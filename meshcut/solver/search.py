@@ -24,11 +24,13 @@ from meshcut.solution import Status
 from meshcut.solver.region import Region
 from meshcut.solver.timing import Stopwatch
 
-MOST_POINTS = 512
-PASSES = 40
+MOST_POINTS = 2048
+PASSES = 24
 TRIES = 2
 TOL = 0.1
-BELIEF = 0.5
+ROOM = 0.1
+POWER = 3
+BELIEF = 1.0
 DEBUG = False
 
 
@@ -142,7 +144,8 @@ class Search(ABC):
         contenders[mesh.start[:-1] + chosen] = True
         owed = discount[mesh.start[:-1] + chosen]
         self._learn(Outcome(energy, chosen, owed, below, above, contenders), target, budget)
-        unsettled = discounted.at(chosen) - bound > owed.sum()
+        slack = discounted.at(chosen) - bound
+        unsettled = slack > (owed.sum() if self.mesh is not mesh else 0.05 * self.gap)
         if DEBUG and self.region.size > DEBUG:
             n = self.region.size
             print(f"{type(self).__name__[:3]} n={n} K={len(mesh.q)/n:.1f} max={mesh.counts.max()} ent={len(energy.tables)/1e6:.2f}M gap={self.gap:.3g} owed={owed.sum():.3g} slack={discounted.at(chosen)-bound:.3g} moved={np.count_nonzero(chosen)} work={passes:.1f} cut={self.wants_cut} eff={self._effort}", {k[:3]: round(v*1e3,1) for k,v in self.stopwatch.seconds.items()})
@@ -172,17 +175,18 @@ class Search(ABC):
         """Sweep until the mesh, and not the messages, is what holds the bound back."""
         assert self._messages is not None
         size, firsts = self.region.size, self.mesh.start[:-1]
-        sweeps = Sweeps(discounted, self.region.inner.adjacency, self._messages)
         finest = float(np.minimum.reduceat(discount, firsts).sum())
-        tolerance = TOL * max(finest, target) / size / self._effort
+        tolerance = TOL * max(finest, target) / size
+        care = self._effort**-POWER
+        sweeps = Sweeps(discounted, self.region.inner.adjacency, self._messages, tolerance * care, ROOM * care)
         value, bound, chosen = math.inf, -math.inf, firsts
         for _ in range(TRIES):
             enough = sweeps.visits + PASSES * self._effort * size
             for _ in range(20 * PASSES * self._effort):
-                sweeps.relax(tolerance, budget)
+                sweeps.relax(budget)
                 if sweeps.visits > enough or not sweeps.stale.any():
                     break
-            bound = max(bound, sweeps.bound(tolerance, budget))
+            bound = max(bound, sweeps.bound(budget))
             self.lower = max(self.lower, bound - self.rounding)
             found = sweeps.decode()
             if (found_value := discounted.at(found)) < value:
@@ -203,8 +207,10 @@ class Search(ABC):
             self._idle_passes, self._gap_when_busy = 0.0, self.gap
             if not mesh_changed:
                 self.end(Status.STALLED)
+        elif not (unsettled or mesh_changed):
+            self.end(Status.STALLED)
         else:
-            behind = unsettled or not mesh_changed
+            behind = unsettled
             self._effort = min(2 * self._effort, 16) if behind else max(self._effort // 2, 1)
             if self.gap < 0.7 * self._gap_when_busy:
                 self._idle_passes, self._gap_when_busy = 0.0, self.gap
