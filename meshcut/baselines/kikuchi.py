@@ -18,6 +18,7 @@ from meshcut.model.core import Model
 _FEWEST_SWEEPS = 200  # a region graph on which the work buys fewer is refused
 _MOST_ENTRIES_A_SWEEP = 5e7
 _OVERHEAD_OF_A_SWEEP = 5000  # in table entries
+_PATIENCE = 200  # outer steps
 _LOWEST_TANGENT = -100.0  # logs can run to −∞, where the minimum is on the boundary
 
 
@@ -36,7 +37,7 @@ def generalized_bp(
     of labels), and each edge that none of those holds. The inner ones are their intersections.
 
     `converged` means that no two beliefs on a region differ by more than `tolerance`, and that
-    no probability, however small, is still growing. The run ends unconverged after visiting
+    the outer loop has come to rest as closely. The run ends unconverged after visiting
     `max_work` table entries, or after `time_limit` seconds. A `LimitError` refuses regions on
     which that work would buy fewer than 200 sweeps.
     """
@@ -74,16 +75,18 @@ def _double_loop(tables: RegionTables, tolerance: float) -> Iterator[float]:
     """
     tangent = accepted = tables.inner.copy()
     concave = tables.concavity > 0
-    best, move, fineness, streak = -math.inf, 1.0, 0.2, 0
+    best, move, fineness, streak, rests = -math.inf, 1.0, 0.2, 0, 0
     while True:
         disagreement = tables.sweep(tangent)
         beliefs = np.maximum(tables.inner, _LOWEST_TANGENT)
         step = (np.exp(beliefs) - np.exp(tangent)) * concave
         distance = float(np.abs(step).max(initial=0))
+        # A tiny probability that keeps doubling moves little at first, so it is given time to show.
         growth = float((beliefs - tangent).max(initial=0, where=concave))
-        yield max(disagreement, distance, growth**2)
+        yield max(disagreement, distance, growth**2 if rests < _PATIENCE else 0.0)
         if disagreement > fineness * max(move, tolerance):
             continue
+        rests = rests + 1 if distance <= tolerance else 0
         value = tables.log_z()
         if value < best - 1e-13 * (len(beliefs) + abs(best)):
             if streak > 1:

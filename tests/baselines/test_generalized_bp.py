@@ -76,6 +76,20 @@ def test_squares_converge_on_spin_glasses(strength, seed):
     assert result.log_z == pytest.approx(exact(model).log_z, abs=strength / 4)
 
 
+def test_a_plateau_is_not_taken_for_convergence():
+    """Here the beliefs come to rest, a nat short, while one tiny probability is still growing."""
+    model = random_model(70, 8, "mixed", 10.0, 0.55)
+    result = generalized_bp(model)
+    assert result.converged
+    assert result.log_z == pytest.approx(generalized_bp(model, tolerance=1e-13).log_z, abs=1e-6)
+
+
+def test_a_minimum_on_the_boundary_is_reached():
+    result = generalized_bp(random_model(1, 6, "attractive", 20.0), max_work=1e8)
+    assert result.converged
+    assert result.pair_marginals.min() < 1e-9
+
+
 def test_regions_are_given_by_label_and_may_hold_observed_variables():
     base = spin_glass(3, 3, 1.0)
     model = Model(base.theta, base.edges, base.weights, labels="abcdefghi").condition({"a": 0})
