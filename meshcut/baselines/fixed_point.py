@@ -16,33 +16,28 @@ _MOST_STEPS = 40
 _RIGID_WEIGHT = 20.0
 
 
-def nearby_fixed_point(
-    problem: Problem, logits: Floats, tables: Floats | None
-) -> tuple[Floats, Floats]:
+def nearby_fixed_point(problem: Problem, logits: Floats) -> tuple[Floats, Floats]:
     """Its logits and its cavity fields, of shape (m, 2), or an error if none is within `NEARNESS`.
 
     Newton's method on the equations of belief propagation finds saddles as well as minima, and
     stays well conditioned on strong edges, where the gradient of F does not.
     """
     fields = edge_fields(problem, logits)
-    if tables is not None:
-        # A nearly rigid edge's messages are lost in the rounding of q, but its table keeps them.
-        rigid = (np.abs(problem.weights) > _RIGID_WEIGHT) & (tables > 0).all(axis=(1, 2))
-        logs = np.log(tables[rigid])
-        cavities = np.column_stack([logs[:, 1, 0], logs[:, 0, 1]]) - logs[:, :1, 0]
-        fields[rigid] = _sent(cavities, problem.weights[rigid])
     scale = 1 + np.abs(problem.theta) + problem.sum_at_variables(np.abs(problem.weights))
     end_scale = scale[problem.edges].max(axis=1, keepdims=True)
-    previous = np.inf
+    # A rigid edge's messages are lost in the rounding of q, and take some steps to recover.
+    patience = 6 if (np.abs(problem.weights) > _RIGID_WEIGHT).any() else 1
+    given, previous = sigmoid(logits), np.inf
     for step in range(_MOST_STEPS):
         found = problem.theta + problem.sum_at_variables(fields)
         cavities = found[problem.edges] - fields
         change = _sent(cavities, problem.weights) - fields
         residual = (np.abs(change) / end_scale).max(initial=0)
-        if residual <= 1e-15 or (step > 5 and residual >= previous) or step == _MOST_STEPS - 1:
+        distance = np.abs(sigmoid(found) - given).max(initial=0)
+        is_lost = step >= patience and (residual >= previous or distance > 100 * NEARNESS)
+        if residual <= 1e-15 or is_lost or step == _MOST_STEPS - 1:
             break
         fields, previous = fields + _newton_step(problem, cavities, change), residual
-    distance = np.abs(sigmoid(found) - sigmoid(logits)).max(initial=0)
     if not (residual <= 1e-12 and distance <= NEARNESS):
         raise ArgumentError(
             "the loop series holds only at a stationary point of the Bethe free energy, and none "
@@ -61,7 +56,7 @@ def _newton_step(problem: Problem, cavities: Floats, change: Floats) -> Floats:
         return (fields - (slopes * moved)[:, ::-1]).ravel()
 
     jacobian = LinearOperator((change.size, change.size), jacobian_times, dtype=np.float64)
-    step, _ = gmres(jacobian, change.ravel(), rtol=1e-6, restart=40, maxiter=3)
+    step, _ = gmres(jacobian, change.ravel(), rtol=1e-4, restart=40, maxiter=3)
     return step.reshape(-1, 2)
 
 

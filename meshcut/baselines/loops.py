@@ -75,15 +75,12 @@ def loop_series(
     problem = reduction.problem
     cutoff = len(model.edges) if max_edges is None else whole_number(max_edges, "max_edges")
     max_work = positive_number(max_work, "max_work")
-    logits, cavities = nearby_fixed_point(problem, *_point(reduction, result))
+    logits, cavities = nearby_fixed_point(problem, _logits_of(model, result))
 
     core = np.flatnonzero(problem.weights)
     core = core[core_edges(problem.size, problem.edges[core])]
-    edges, weights, variables = (
-        problem.edges[core],
-        problem.weights[core],
-        np.unique(problem.edges[core]),
-    )
+    edges, weights = problem.edges[core], problem.weights[core]
+    variables = np.flatnonzero(np.bincount(edges.ravel()))
     branches = find_branches(problem.size, edges)
     complete = cutoff >= len(core)  # the core itself is the largest loop
     # The edge sets of even degree alone number at least 2^(edges − variables).
@@ -115,20 +112,14 @@ def loop_series(
     )  # fmt: skip
 
 
-def _point(reduction: Reduction, result: Solution | Estimate) -> tuple[Floats, Floats | None]:
-    """The logits of the unobserved variables, and the tables of the edges between them."""
-    model = reduction.model
+def _logits_of(model: Model, result: Solution | Estimate) -> Floats:
     if not isinstance(result, Solution | Estimate):
         raise ArgumentError(
             f"result must come from solve or loopy_bp, not be a {type(result).__name__}"
         )
-    tables = result.pair_marginals
-    if len(result.marginals) != len(model.theta) or (
-        tables is not None and len(tables) != len(model.edges)
-    ):
+    if len(result.marginals) != len(model.theta):
         raise ArgumentError("result comes from a model of another size; pass this model's result")
-    logits = unobserved_logits(model, result.marginals)
-    return logits, None if tables is None else tables[reduction.kept_edges]
+    return unobserved_logits(model, result.marginals)
 
 
 def _log_of_one_plus(logs: Floats, signs: Floats) -> float:
