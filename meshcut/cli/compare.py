@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from meshcut.cli import options, terminal
+from meshcut.cli.lists import ListCommand, list_option
 from meshcut.cli.model_input import load_model, model_options
-from meshcut.cli.study import _list_option as list_option
-from meshcut.cli.study import _ListCommand as ListCommand
 from meshcut.comparison import METHODS
 
 if TYPE_CHECKING:

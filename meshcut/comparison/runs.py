@@ -24,7 +24,7 @@ from meshcut.solver.certify import solve
 INTERRUPTED = "Interrupted by Ctrl-C."
 
 _KIKUCHI_WORK = 5e8
-_LOOP_WORK = 5e7
+_LOOP_WORK, _LOOP_WORK_AN_EDGE = 5e7, 200
 _CUTOFFS = (*range(3, 13), 16, 24, 32)
 
 Run = Callable[[Row], None]
@@ -194,7 +194,8 @@ class _Runner:
         )
 
     def _longest_series(self, point: Solution | Estimate) -> tuple[LoopSeries, int | None]:
-        series = partial(loop_series, self.model, point, max_work=_LOOP_WORK)
+        work = _LOOP_WORK + _LOOP_WORK_AN_EDGE * len(self.model.edges)
+        series = partial(loop_series, self.model, point, max_work=work)
         budget = Budget(self.settings.time_limit)
         with suppress(LimitError):
             return series(), None
@@ -204,6 +205,11 @@ class _Runner:
                 if budget.stop_reason():
                     break
                 longest = series(max_edges=cutoff), cutoff
+        if not len(longest[0].terms):
+            raise LimitError(
+                f"no loop has {longest[1]} edges or fewer, and the limits on work and time "
+                "allowed no search for longer ones"
+            )
         return longest
 
 

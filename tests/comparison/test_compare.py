@@ -129,7 +129,7 @@ def test_degenerate_models(run, model):
 
 
 def test_own_marginals_in_the_csv_and_the_plot(run, tmp_path):
-    name, q = "=$^$[b].txt", np.array([0.1, 0.2, 0.3, 0.4])  # an error, if read as a formula
+    name, q = "=$^$ [b],c.txt", np.array([0.1, 0.2, 0.3, 0.4])  # an error, if read as a formula
     np.savetxt(tmp_path / name, q)
     output = run(TRAP, "--marginals", name, "--csv", "rows.csv", "--plot", "plot.svg").stdout
     assert f"marginals ({name})" in output
