@@ -16,10 +16,9 @@ from meshcut.cli.terminal import compile_notice
 _EXIT_ROWS_FAILED = 1
 
 
-_ListCommand, _list_option = ListCommand, list_option
-
-
-@click.command("study", cls=ListCommand)
+@click.command(
+    "study", cls=ListCommand, short_help="Measure error and cost against mesh resolution."
+)
 @click.argument("paths", metavar="MODEL...", nargs=-1, required=True)
 @list_option(
     "--mesh", "NAME", str,
@@ -33,7 +32,7 @@ _ListCommand, _list_option = ListCommand, list_option
 )  # fmt: skip
 @list_option(
     "--points", "K", click.IntRange(min=1),
-    "Points a variable, for uniform and arcsine.  [default: 3 5 9 17 for uniform]",
+    "Points a variable, for uniform, and for arcsine without --epsilon.  [default: 3 5 9 17]",
 )  # fmt: skip
 @list_option(
     "--box", "NAME", str,
@@ -50,8 +49,9 @@ _ListCommand, _list_option = ListCommand, list_option
     metavar="E", help="The gap of the certified optimum that errors are measured from.",
 )  # fmt: skip
 @click.option(
-    "--time-limit", type=options.POSITIVE_NUMBER, metavar="S", help="Seconds for each row."
-)
+    "--time-limit", type=options.POSITIVE_NUMBER, default=60, show_default=True, metavar="S",
+    help="Seconds for each row.",
+)  # fmt: skip
 @click.option(
     "--memory-limit", type=options.BYTE_SIZE, default="1G", show_default=True,
     help="Memory for each row. A larger row is sized and not solved.",
@@ -92,12 +92,11 @@ def command(
         raise click.UsageError("give --jobs or --scheduler, not both.")
     if json not in (None, "-") and not str(json).lower().endswith(".json"):
         raise click.UsageError(f"--json takes a name that ends in .json, or none; not {json!r}.")
-    inputs = {
-        os.path.realpath(path) for path in (*paths, reading["evidence"], reading["nodes"]) if path
-    }
-    for output in filter(None, (settings["csv"], settings["plot"], json != "-" and json)):
-        if os.path.realpath(output) in inputs:
-            raise click.UsageError(f"{output} is one of the study's inputs; write to another file.")
+    json_file = None if json == "-" else json
+    _protect_inputs(
+        [*paths, reading["evidence"], reading["nodes"]],
+        [settings["csv"], settings["plot"], json_file],
+    )
     betas = reading["beta"]
     reading = {**reading, "beta": 1.0 if betas else None}
     models = {name: load_model(path, reading) for name, path in file_names(paths).items()}
@@ -110,7 +109,7 @@ def command(
             models,
             counting=countings,
             beta=betas,
-            json=None if json == "-" else json,
+            json=json_file,
             executor=stack.enter_context(dask_executor(scheduler)) if scheduler else None,
             progress=stack.enter_context(row_progress()),
             **settings,
@@ -124,6 +123,14 @@ def command(
     if failed := sum(row.status == FAILED for row in result.rows):
         click.echo(f"{failed} of {len(result.rows)} rows failed.", err=True)
         raise SystemExit(_EXIT_ROWS_FAILED)
+
+
+def _protect_inputs(inputs: list[str | None], outputs: list[str | None]) -> None:
+    """Not even --overwrite replaces a file that the study reads."""
+    read = {os.path.realpath(path) for path in inputs if path}
+    for output in outputs:
+        if output and os.path.realpath(output) in read:
+            raise click.UsageError(f"{output} is one of the study's inputs; write to another file.")
 
 
 # The list of scales above takes the place of the one that every command can read a model with.

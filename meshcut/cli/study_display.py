@@ -87,6 +87,8 @@ def _notes(study: "Study") -> list[str]:
     notes = []
     if any(row.status == TOO_LARGE for row in study.rows):
         notes.append("too_large: sized and not solved; raise --memory-limit to solve more rows.")
+    if any(row.status == "time_limit" for row in study.rows):
+        notes.append("time_limit: the bracket is valid; raise --time-limit for the mesh optimum.")
     doubts = [row.reference_gap or 0 for row in study.rows if row.solved and not has_error(row)]
     if any(doubts):
         notes.append(

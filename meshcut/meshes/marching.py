@@ -35,9 +35,8 @@ class MarchedLayout(BoxLayout):
         # The rounding of one integral. A share below it could not move a step forward.
         rounding = 32 * UNIT_ROUNDOFF * (1 + np.abs([lo, hi, lowest, highest]).max(axis=0))
         allowed = np.maximum(shares, 4 * rounding)
-        super().__init__(
-            lo, hi, _predicted_counts(lo, hi, lowest, highest, allowed), math.fsum(allowed)
-        )
+        counts = _predicted_counts(lo, hi, lowest, highest, np.where(shares > 0, shares, np.inf))
+        super().__init__(lo, hi, counts, math.fsum(allowed))
         self._limits = lo, hi, lowest, highest, allowed - rounding
         predicted = graph_size(self._counts, edges)
         self.counted = (

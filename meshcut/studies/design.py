@@ -125,28 +125,29 @@ def _mesh_name(mesh: Any) -> str:
 def _mesh_columns(
     names: list[str], epsilons: list[float], points: list[int], boxes: list[str]
 ) -> list[dict[str, Any]]:
-    """Each mesh at the given resolutions that it takes, or else at the usual ones."""
+    """Each mesh at the first given kind of resolution that it takes, or else at the usual ones."""
     given = {kind for kind, values in (("epsilon", epsilons), ("points", points)) if values}
     if not names:
         names = [name for name in RECIPES if not given or given & set(RECIPES[name].set_by)]
-    for kind in given:
-        takers = [name for name in RECIPES if kind in RECIPES[name].set_by]
-        if not set(names) & set(takers):
-            raise ArgumentError(
-                f"{kind} is given, but none of the chosen meshes ({', '.join(names)}) is set by "
-                f"it; leave it out, or add one of {', '.join(takers)}"
-            )
+    kinds = {
+        name: next(
+            (kind for kind in RECIPES[name].set_by if kind in given), RECIPES[name].set_by[0]
+        )
+        for name in names
+    }
+    if unused := given - set(kinds.values()):
+        raise ArgumentError(
+            f"{min(unused)} would set none of the chosen meshes ({', '.join(names)}); leave it "
+            "out. Points set uniform, and arcsine where there is no epsilon; epsilon sets the rest"
+        )
     resolutions: dict[str, list[dict[str, Any]]] = {
         "epsilon": [{"epsilon": value} for value in epsilons or _USUAL_EPSILONS],
         "points": [{"points_each": value} for value in points or _USUAL_POINTS],
     }
     columns = []
     for name in names:
-        recipe = RECIPES[name]
-        kinds = [kind for kind in recipe.set_by if kind in given] or recipe.set_by[:1]
-        for box in boxes if boxes and name != "adaptive" else [recipe.usual_box]:
-            for kind in kinds:
-                columns += [{"mesh": name, "box": box, **each} for each in resolutions[kind]]
+        for box in boxes if boxes and name != "adaptive" else [RECIPES[name].usual_box]:
+            columns += [{"mesh": name, "box": box, **each} for each in resolutions[kinds[name]]]
     return columns
 
 

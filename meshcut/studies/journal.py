@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from meshcut.errors import FormatError
-from meshcut.formats.atomic import PathLike, atomic_path
+from meshcut.formats.streams import write_text
 from meshcut.studies.rows import Row
 
 _FORMAT = "meshcut-study-resume"
@@ -23,11 +23,6 @@ def append_durably(path: Path, text: str) -> None:
             os.fsync(file.fileno())
     except OSError as error:
         raise FormatError(f"cannot write {path}: {error.strerror}") from None
-
-
-def write_text(path: PathLike, text: str) -> None:
-    with atomic_path(path) as temporary:
-        temporary.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
 
 
 class Journal:
@@ -81,7 +76,7 @@ class Journal:
     def save(self) -> None:
         header = {"format": _FORMAT, "version": _VERSION, "settings": self._settings}
         records = [{**header, "outputs": self.outputs}, *map(asdict, self.rows)]
-        write_text(self.path, "".join(json.dumps(record) + "\n" for record in records))
+        write_text(self.path, (json.dumps(record) + "\n" for record in records))
 
     def add(self, row: Row) -> None:
         append_durably(self.path, json.dumps(asdict(row)) + "\n")

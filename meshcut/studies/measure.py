@@ -18,8 +18,8 @@ from meshcut.solver.fixed_mesh import solve_on_mesh
 from meshcut.studies.design import plan_of
 from meshcut.studies.rows import TOO_LARGE, UNSUPPORTED, Row
 
-# A row's time limit also ends the search for the reference, but not this early.
-_LEAST_REFERENCE_SECONDS = 60.0
+# Every error of a case rests on its reference, which so gets longer than a row.
+_LEAST_REFERENCE_SECONDS = 600.0
 
 
 class Limits(NamedTuple):
@@ -69,12 +69,16 @@ def measure_row(
         log_z=float(solution.log_z),
         log_z_upper=float(solution.log_z_upper),
         gap=float(solution.gap),
+        status=str(solution.status),
+    )
+    if not row.solved:  # its bracket is valid, but its point is not the mesh's optimum
+        return replace(row, message=solution.message)
+    return replace(
+        row,
         # A mesh point can beat the reference, by no more than the reference's gap.
         error=float(max(reference.log_z - solution.log_z, 0.0)),
         marginal_error=float(np.abs(solution.marginals - reference.marginals).max(initial=0.0)),
-        status=str(solution.status),
     )
-    return row if row.solved else replace(row, message=solution.message)
 
 
 def _uninterrupted(solution: Solution) -> Solution:
@@ -89,5 +93,5 @@ def _load_kernels() -> None:
     """Keep compiling and loading out of the first row's seconds."""
     edges = [(i, j) for i in range(4) for j in range(i)]
     two_optima = Model.from_ising([0.01] * 4, edges, [0.7] * len(edges))
-    for plan in (meshes.adaptive_minsum(1.0), meshes.arcsine(1.0), meshes.adaptive(0.01)):
+    for plan in (meshes.adaptive_minsum(5.0), meshes.arcsine(1.0), meshes.adaptive(0.01)):
         _uninterrupted(solve_on_mesh(two_optima, plan))

@@ -13,6 +13,7 @@ _Key = TypeVar("_Key", bound=Hashable)
 
 # A value this many times the reference's gap is known to a tenth of itself.
 _LEAST_SIGNAL = 10
+_FEWEST_FITTED = 3
 
 
 @dataclass(frozen=True)
@@ -58,17 +59,23 @@ def fit_orders(rows: Iterable[Row]) -> tuple[Order, ...]:
     return tuple(
         Order(
             *key,
-            _decay([(row.points, row.error) for row in series if has_error(row)]),
-            _decay([(row.points, row.gap) for row in series if has_gap(row)]),
-            _decay([(row.epsilon, row.points) for row in series if has_size_for_epsilon(row)]),
+            _decay(filter(has_error, series), "points", "error"),
+            _decay(filter(has_gap, series), "points", "gap"),
+            _decay(filter(has_size_for_epsilon, series), "epsilon", "points"),
         )
         for key, series in grouped(rows, series_of).items()
     )
 
 
-def _decay(pairs: list[tuple[float | None, float | None]]) -> float | None:
-    """The p of y ∝ x^−p."""
-    logs = [(math.log(x), math.log(y)) for x, y in pairs if x and y]
+def coarse_to_fine(rows: Iterable[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: (row.points_each or 0, -(row.epsilon or 0)))
+
+
+def _decay(rows: Iterable[Row], x_name: str, y_name: str) -> float | None:
+    """The p of y ∝ x^−p, from the finer half of the rows: an order is a limit."""
+    pairs = [(getattr(row, x_name), getattr(row, y_name)) for row in coarse_to_fine(rows)]
+    finer = pairs[-max((len(pairs) + 1) // 2, _FEWEST_FITTED) :]
+    logs = [(math.log(x), math.log(y)) for x, y in finer if x and y]
     if len({x for x, _ in logs}) < 2:
         return None
     x, y = (np.array(logs) - np.mean(logs, axis=0)).T

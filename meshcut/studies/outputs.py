@@ -6,8 +6,9 @@ from typing import Any
 
 from meshcut.errors import ArgumentError, FormatError
 from meshcut.formats.atomic import PathLike, checked_path
+from meshcut.formats.streams import write_text
 from meshcut.plotting import check_plot_path
-from meshcut.studies.journal import Journal, append_durably, write_text
+from meshcut.studies.journal import Journal, append_durably
 from meshcut.studies.result import Study
 from meshcut.studies.rows import FAILED, Row, csv_lines
 
@@ -24,6 +25,8 @@ class Outputs:
         self._plot = None if plot is None else check_plot_path(checked_path(plot, "plot"))
         paths = [path for path in (self._csv, self._json, self._plot) if path]
         _check_writable(paths)
+        if self._csv and (str(csv) == "-" or self._csv.suffix.lower() in (".gz", ".bz2", ".xz")):
+            raise ArgumentError(f"the CSV grows row by row, so it needs a plain file, not {csv}")
         table = self._csv or self._json
         if resume and not table:
             raise ArgumentError("--resume needs the --csv or --json file of the first run")
@@ -42,7 +45,7 @@ class Outputs:
             journal.outputs = sorted({*journal.outputs, *map(journal.name_of, paths)})
             journal.save()
         if self._csv:
-            write_text(self._csv, csv_lines(self.kept_rows))
+            write_text(self._csv, [csv_lines(self.kept_rows)])
 
     def _require_own(self, path: Path, resume: bool) -> None:
         journal = self._journal

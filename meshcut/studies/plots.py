@@ -1,5 +1,6 @@
-"""Error and proved bound against points and against time, and points against ε."""
+"""Error and proved bound against points and against time, and size against ε."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ from meshcut.errors import ArgumentError
 from meshcut.meshes.boxes import BOXES
 from meshcut.plotting import COLOURS, new_figure, plain_text
 from meshcut.studies.design import RECIPES
-from meshcut.studies.orders import grouped, has_error, has_gap, has_size_for_epsilon
+from meshcut.studies.orders import coarse_to_fine, grouped, has_error, has_gap, has_size_for_epsilon
 from meshcut.studies.rows import Row, case_of
 
 if TYPE_CHECKING:
@@ -17,9 +18,26 @@ if TYPE_CHECKING:
 _MOST_CASES = 40
 _MARKERS = "PsD^ov"
 _STROKE: dict[str, Any] = {"linewidth": 1.3, "markersize": 4.5, "markeredgewidth": 1.0}
-_BOUND: dict[str, Any] = {"linestyle": "--", "markerfacecolor": "white"}
 _UNSOLVED: dict[str, Any] = {"linestyle": ":", "markerfacecolor": "white"}
-_LEGEND_COLUMNS = 5
+_LEGEND_COLUMNS = 4
+
+_PANELS = (
+    ("points", "error", has_error),
+    ("optimum_seconds", "error", has_error),
+    ("epsilon", "points", has_size_for_epsilon),
+    ("points", "gap", has_gap),
+    ("seconds", "gap", has_gap),
+    ("epsilon", "arcs", has_size_for_epsilon),
+)
+_LABELS = {
+    "points": "mesh points",
+    "arcs": "arcs",
+    "epsilon": "ε (nats)",
+    "error": "true error (nats)",
+    "gap": "proved bound (nats)",
+    "optimum_seconds": "seconds to the mesh optimum",
+    "seconds": "seconds to the bound",
+}
 
 
 def check_case_count(count: int) -> None:
@@ -31,32 +49,22 @@ def check_case_count(count: int) -> None:
 
 
 def draw(rows: Sequence[Row]) -> "Figure":
-    """Three panels for each case, above one legend."""
+    """Six panels for each case, above one legend."""
     cases = grouped(rows, case_of)
     check_case_count(len(cases))
     styles = _styles(rows)
-    legend_lines = -(-(len(styles) + 3) // _LEGEND_COLUMNS)
-    figure = new_figure(10.0, 3.3 * len(cases) + 0.25 * legend_lines)
+    figure = new_figure(10.0, 5.4 * len(cases) + 0.25 * (1 + len(styles) // _LEGEND_COLUMNS))
     strips = figure.subfigures(len(cases), 1, squeeze=False)[:, 0]
     for strip, (case, case_rows) in zip(strips, cases.items(), strict=True):
         strip.suptitle(_title(*case), fontsize="medium", fontweight="bold")
-        by_points, by_time, by_epsilon = strip.subplots(1, 3)
-        for key, series in grouped(case_rows, _mesh_and_box).items():
-            series.sort(key=lambda row: (row.points or 0, -(row.epsilon or 0)))
-            errors, gaps = list(filter(has_error, series)), list(filter(has_gap, series))
-            _line(by_points, errors, "points", "error", styles[key])
-            _line(by_points, gaps, "points", "gap", styles[key] | _BOUND)
-            _line(by_time, errors, "optimum_seconds", "error", styles[key])
-            _line(by_time, gaps, "seconds", "gap", styles[key] | _BOUND)
-            sized = list(filter(has_size_for_epsilon, series))
-            _line(by_epsilon, sized, "epsilon", "points", styles[key] | _UNSOLVED)
-            _line(
-                by_epsilon, [row for row in sized if row.solved], "epsilon", "points", styles[key]
-            )
-        _finish(by_points, "mesh points", "error and proved bound (nats)")
-        _finish(by_time, "seconds", "error and proved bound (nats)")
-        _finish(by_epsilon, "ε (nats)", "mesh points")
-        by_epsilon.invert_xaxis()
+        for axes, (x, y, is_shown) in zip(strip.subplots(2, 3).flat, _PANELS, strict=True):
+            for key, series in grouped(filter(is_shown, case_rows), _mesh_and_box).items():
+                ordered = coarse_to_fine(series)
+                if not all(row.solved for row in series):
+                    _line(axes, ordered, x, y, styles[key] | _UNSOLVED)
+                _line(axes, [row for row in ordered if row.solved], x, y, styles[key])
+            _finish(axes, _LABELS[x], _LABELS[y])
+            axes.xaxis.set_inverted(x == "epsilon")
     _legend(figure, styles)
     return figure
 
@@ -92,8 +100,6 @@ def _line(axes: "Axes", rows: list[Row], x: str, y: str, style: dict[str, Any]) 
 
 
 def _finish(axes: "Axes", x_label: str, y_label: str) -> None:
-    from matplotlib.ticker import LogFormatterSciNotation
-
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
     if not axes.lines:
@@ -101,21 +107,19 @@ def _finish(axes: "Axes", x_label: str, y_label: str) -> None:
         axes.text(0.5, 0.5, "no rows to show", ha="center", color="0.4", transform=axes.transAxes)
         return
     axes.grid(color="0.9", linewidth=0.6)
-    axes.tick_params(which="minor", labelsize="x-small")
-    # The default labels so many minor ticks of a short axis that they collide.
-    axes.xaxis.set_minor_formatter(LogFormatterSciNotation(minor_thresholds=(1, 0)))
+    # A short axis would get labels between the powers of ten, which collide.
+    for limits, set_limits in ((axes.get_xlim(), axes.set_xlim), (axes.get_ylim(), axes.set_ylim)):
+        low, high = map(math.log10, limits)
+        if math.floor(high) <= math.ceil(low):
+            set_limits(10.0 ** math.floor(low), 10.0 ** math.ceil(high))
+    axes.tick_params(which="minor", labelbottom=False, labelleft=False)
 
 
 def _legend(figure: "Figure", styles: dict[tuple[str, str], dict[str, Any]]) -> None:
     from matplotlib.lines import Line2D
 
-    grey = _STROKE | {"color": "0.45", "marker": "o"}
-    entries = [
-        *styles.values(),
-        grey | {"label": "true error"},
-        grey | _BOUND | {"label": "proved bound"},
-        grey | _UNSOLVED | {"label": "sized, not solved"},
-    ]
+    unsolved = _STROKE | _UNSOLVED | {"color": "0.45", "marker": "o", "label": "sized, not solved"}
+    entries = [*styles.values(), unsolved]
     figure.legend(
         handles=[Line2D([], [], **entry) for entry in entries],
         loc="outside lower center",

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from meshcut.errors import FormatError
 from meshcut.formats.atomic import PathLike, checked_path
 from meshcut.formats.plain_data import strict_json
+from meshcut.formats.streams import write_text
 from meshcut.plotting import save_figure
-from meshcut.studies.journal import write_text
 from meshcut.studies.orders import Order, fit_orders
 from meshcut.studies.plots import draw
 from meshcut.studies.rows import Row, csv_lines
@@ -43,11 +43,11 @@ class Study:
 
     def write_csv(self, path: PathLike, *, overwrite: bool = False) -> None:
         _require_free(path, overwrite)
-        write_text(path, csv_lines(self.rows))
+        write_text(path, [csv_lines(self.rows)])
 
     def write_json(self, path: PathLike, *, overwrite: bool = False) -> None:
         _require_free(path, overwrite)
-        write_text(path, self.to_json() + "\n")
+        write_text(path, [self.to_json(), "\n"])
 
     def plot(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Save the plot as PNG, SVG or PDF, by the extension."""

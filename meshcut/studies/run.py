@@ -36,7 +36,7 @@ def study(
     counting: _Several[_CountingChoice] | Mapping[str, _CountingChoice] | None = None,
     beta: _Several[float] = 1.0,
     reference_epsilon: float = 1e-9,
-    time_limit: float | None = None,
+    time_limit: float | None = 60.0,
     memory_limit: float | None = 1e9,
     csv: PathLike | None = None,
     json: PathLike | None = None,

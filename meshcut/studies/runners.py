@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+import psutil
+
 from meshcut.errors import ArgumentError, MeshcutError
 
 _TRIES = 2
@@ -107,10 +109,18 @@ class _LocalWorker:
 
     def kill(self) -> None:
         pid = _outcome(self._pid)
-        for child in multiprocessing.active_children():
-            if child.pid == pid:
-                child.kill()
+        if any(child.pid == pid for child in multiprocessing.active_children()):
+            _kill_with_its_cuts(pid)
         self.pool.shutdown()
+
+
+def _kill_with_its_cuts(pid: int) -> None:
+    """A large cut runs in a child of the worker, and would outlive it."""
+    with suppress(psutil.NoSuchProcess):
+        worker = psutil.Process(pid)
+        for process in (*worker.children(), worker):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 def _end_with_parent() -> None:
@@ -119,7 +129,7 @@ def _end_with_parent() -> None:
     def watch() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
-            os._exit(1)
+            _kill_with_its_cuts(os.getpid())
 
     threading.Thread(target=watch, daemon=True).start()
 

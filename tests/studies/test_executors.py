@@ -45,6 +45,17 @@ def test_a_lost_local_process_loses_no_row(tmp_path, plain):
     assert set(multiprocessing.active_children()) <= before
 
 
+def test_ctrl_c_leaves_no_worker_running():
+    def ctrl_c(finished, total):
+        if finished:
+            raise KeyboardInterrupt
+
+    before = set(multiprocessing.active_children())
+    with pytest.raises(KeyboardInterrupt):
+        meshcut.study(MODELS["open"], mesh="uniform", points=[3, 900], jobs=2, progress=ctrl_c)
+    assert set(multiprocessing.active_children()) <= before
+
+
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")

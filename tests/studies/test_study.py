@@ -38,7 +38,6 @@ def test_each_mesh_takes_the_resolutions_that_set_it():
         ("minsum", 2, None),
         ("adaptive-minsum", 2, None),
         ("arcsine", 2, None),
-        ("arcsine", None, 3),
         ("adaptive", 2, None),
     ]
     assert all(0 <= row.error <= row.gap <= (row.epsilon or np.inf) for row in rows)
@@ -80,7 +79,7 @@ def test_a_row_out_of_time_keeps_its_size_and_is_not_fitted():
         ("time_limit", 800),
         ("time_limit", 1200),
     ]
-    assert study.orders[0].error_order is None
+    assert study.rows[0].error is study.orders[0].gap_order is None
 
 
 def test_one_failed_row_loses_no_other(monkeypatch):
@@ -99,7 +98,8 @@ def power_law(model="m"):
     rows = [
         Row(
             model=model, counting="bethe", beta=1.0, mesh="arcsine", box="envelope",
-            epsilon=points**-2.0, points=points, error=points**-3.0, gap=points**-1.5,
+            epsilon=points**-2.0, points=points, arcs=points**2,
+            error=points**-3.0, gap=points**-1.5,
             seconds=points / 100, optimum_seconds=points / 200, reference_gap=1e-9,
             status="mesh_optimal",
         )
@@ -114,13 +114,23 @@ def test_the_orders_of_a_power_law():
     assert (order.error_order, order.gap_order, order.growth) == pytest.approx((3, 1.5, 0.5))
 
 
+def test_coarse_rows_do_not_bend_the_fit():
+    rows = power_law().rows
+    coarse = [replace(rows[0], epsilon=epsilon) for epsilon in (10.0, 1.0, 0.1)]
+    assert Study((*rows, *coarse)).orders[0].growth == pytest.approx(0.5)
+
+
 def test_the_plot_shows_each_quantity():
-    by_points, by_time, by_epsilon = power_law().figure().get_axes()
-    errors, gaps = by_points.lines
-    assert errors.get_xydata().tolist() == [[points, points**-3.0] for points in (10, 20, 80)]
-    assert gaps.get_ydata()[-1] == 1e-6
-    assert by_time.lines[1].get_xdata()[0] == 0.1
-    assert by_epsilon.lines[1].get_xydata()[0].tolist() == [0.01, 10]
+    lines = [axes.lines[0].get_xydata().tolist() for axes in power_law().figure().get_axes()]
+    assert [line[0] for line in lines] == [
+        [10, 1e-3],
+        [0.05, 1e-3],
+        [0.01, 10],
+        [10, 10**-1.5],
+        [0.1, 10**-1.5],
+        [0.01, 100],
+    ]
+    assert [len(line) for line in lines] == [3, 3, 4, 4, 4, 4]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +160,7 @@ def test_a_study_with_nothing_solved_still_writes_its_files(tmp_path):
         ({"models": [3]}, "meshcut.Model"),
         ({"models": TRIANGLE}, "cycle"),
         ({"mesh": "fine"}, "adaptive-minsum"),
-        ({"mesh": "minsum", "points": 4}, "uniform, arcsine"),
+        ({"mesh": "minsum", "points": 4}, "set none of"),
         ({"epsilon": [1, -1]}, "epsilon"),
         ({"beta": np.nan}, "beta"),
         ({"counting": "trw"}, "meshcut.Counting"),
@@ -160,6 +170,7 @@ def test_a_study_with_nothing_solved_still_writes_its_files(tmp_path):
         ({"plot": "a.gif"}, ".png"),
         ({"plot": "a.png", "beta": range(50)}, "at most 40"),
         ({"csv": "no/folder/a.csv"}, "no folder"),
+        ({"csv": "a.csv.gz"}, "plain file"),
         ({"csv": "a", "json": "a"}, "different files"),
         ({"points": range(1, 1000), "beta": range(100)}, "limit of 100000"),
     ],
