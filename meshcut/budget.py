@@ -49,10 +49,14 @@ class Budget:
         self.memory = memory_allowed(memory_limit)
         self.interrupted = False
 
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
     def stop_reason(self) -> Status | None:
         if self.interrupted:
             return Status.INTERRUPTED
-        return Status.TIME_LIMIT if time.monotonic() > self._deadline else None
+        return Status.TIME_LIMIT if self.seconds_left < 0 else None
 
     def check(self) -> None:
         """Raise `Stopped` once the time is up or the user has pressed Ctrl-C."""
@@ -80,7 +84,7 @@ class Budget:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_deadline": self._deadline - time.monotonic()}
+        return {**vars(self), "_deadline": self.seconds_left}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _deadline=state["_deadline"] + time.monotonic())

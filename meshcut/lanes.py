@@ -9,12 +9,16 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 4
 
 Lanes = Any  # a value of the Numba type below; it never reaches Python
+
+# Callers omit the typing context, which is the first parameter of each definition.
+intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _WORDS = ir.VectorType(ir.IntType(64), LANES)

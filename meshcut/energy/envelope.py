@@ -25,6 +25,10 @@ class Envelope(NamedTuple):
     lowest_fields: Floats  # shape (m, 2): the range of the field on each edge end
     highest_fields: Floats
 
+    @property
+    def middle_fields(self) -> Floats:
+        return (self.lowest_fields + self.highest_fields) / 2
+
 
 def has_interior_optimum(problem: Problem) -> Flags:
     """Where the entropy keeps every minimiser off 0 and 1, so that it is stationary there."""
@@ -71,7 +75,9 @@ def envelope(
     lowest, highest = lowest.reshape(-1, 2), highest.reshape(-1, 2)
     lo = (problem.theta + problem.sum_at_variables(lowest) - error_of_sum) / c
     hi = (problem.theta + problem.sum_at_variables(highest) + error_of_sum) / c
-    return Envelope(np.where(interior, lo, -np.inf), np.where(interior, hi, np.inf), lowest, highest)
+    return Envelope(
+        np.where(interior, lo, -np.inf), np.where(interior, hi, np.inf), lowest, highest
+    )
 
 
 @kernel

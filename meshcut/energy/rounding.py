@@ -25,15 +25,22 @@ def magnitude(problem: Problem) -> float:
     return abs(problem.offset) + float(sum(np.abs(array).sum() for array in arrays))
 
 
+def term_allowance(problem: Problem) -> float:
+    """Covers evaluating every term of F, at a point and on a mesh, and compensated sums of them."""
+    return UNIT_ROUNDOFF * _ROUNDINGS_PER_TERM * magnitude(problem)
+
+
 def errors_of_sums(problem: Problem) -> Floats:
     """At each variable, the most that rounding can add to a plain sum over its edges."""
     return UNIT_ROUNDOFF * (np.diff(problem.adjacency.start) + 8) * problem.field_sizes
 
 
 def allowance(reduction: Reduction) -> float:
-    """Covers folding in the evidence, evaluating each term of F, and compensated sums of them."""
+    """What every upper bound on log Z is widened by: the terms, and folding in the evidence."""
     whole = reduction.whole
+    if reduction.problem is whole:
+        return term_allowance(whole)
     folded = whole.sum_at_variables(np.where(reduction.kept_edges, 0.0, 1.0))
     folded_size = whole.sum_at_variables(np.where(reduction.kept_edges, 0.0, np.abs(whole.weights)))
     folding = float((folded * folded_size)[reduction.variables].sum())
-    return UNIT_ROUNDOFF * (_ROUNDINGS_PER_TERM * magnitude(whole) + folding)
+    return term_allowance(whole) + UNIT_ROUNDOFF * folding

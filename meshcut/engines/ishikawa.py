@@ -82,7 +82,8 @@ def minimise(
         while edge < len(energy.edges):
             edge, row, filled = _next_arcs(
                 energy.edges, counts, energy.labels.start, energy.table_start, energy.tables,
-                bottom, step, node_start, costs, moved, clipped, tails, heads, capacities, edge, row,
+                bottom, step, node_start, costs, moved, clipped, tails, heads, capacities,
+                edge, row,
             )  # fmt: skip
             if filled:
                 yield tails[:filled], heads[:filled], capacities[:filled], capacities[:filled]

@@ -28,10 +28,18 @@ def message_starts(labels: Labels, edges: Ints) -> Ints:
 class Sweeps:
     """Min-sum messages on one mesh energy, updated in place. Any finite messages may start it."""
 
-    def __init__(self, energy: MeshEnergy, graph: Adjacency, messages: Floats, tolerance: float, leeway: float) -> None:
+    def __init__(
+        self,
+        energy: MeshEnergy,
+        graph: Adjacency,
+        messages: Floats,
+        tolerance: float,
+        leeway: float,
+    ) -> None:
         """A message has moved if it changed by over `tolerance` plus `leeway` times the belief."""
-        self._thresholds = tolerance, leeway
-        self._energy, self._graph, self.messages = energy, graph, messages
+        self._tolerance, self._leeway = tolerance, leeway
+        self._energy, self.messages = energy, messages
+        self._start, self._ends = graph
         self._message_start = message_starts(energy.labels, energy.edges)
         entries_before = starts(np.diff(energy.table_start)[graph.ends >> 1] + 64)[graph.start]
         self._directions = back_and_forth(pieces(entries_before, _ENTRIES_PER_PIECE))
@@ -58,9 +66,10 @@ class Sweeps:
             budget.check()
             results.append(
                 _pass(
-                    *self._graph, energy.edges.ravel(), energy.labels.start, energy.unary,
+                    self._start, self._ends, energy.edges.ravel(), energy.labels.start, energy.unary,
                     energy.table_start, energy.tables, self._message_start, self.messages,
-                    self.beliefs, self.stale, *self._scratch, *self._thresholds, first, last, step,
+                    self.beliefs, self.stale, self._scratch[0], self._scratch[1],
+                    self._tolerance, self._leeway, first, last, step,
                 )
             )  # fmt: skip
         self.passes += 1
@@ -74,7 +83,7 @@ class Sweeps:
         # Messages from the variables still to come are freshest against the last pass's order.
         for first, last, step in self._directions[self.passes % 2]:
             _decode(
-                *self._graph, energy.edges.ravel(), energy.labels.start, energy.unary,
+                self._start, self._ends, energy.edges.ravel(), energy.labels.start, energy.unary,
                 energy.table_start, energy.tables, self._message_start, self.messages,
                 self._scratch[0], chosen, first, last, step,
             )  # fmt: skip
@@ -206,7 +215,9 @@ def _decode(
         chosen[i] = best
 
 
-def carry_over(messages: Floats, old: Labels, new: Labels, matching: Matching, edges: Ints) -> Floats:
+def carry_over(
+    messages: Floats, old: Labels, new: Labels, matching: Matching, edges: Ints
+) -> Floats:
     """Messages for another mesh, interpolated in q."""
     start = message_starts(new, edges)
     carried = np.empty(start[-1])

@@ -5,18 +5,22 @@ import math
 import numpy as np
 
 from meshcut.arrays import Floats, Ints
+from meshcut.budget import Budget
 from meshcut.energy.curvature import factor_from_stiffness, largest_variance, stiffness
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import UNIT_ROUNDOFF
+from meshcut.energy.schedule import pieces
 from meshcut.jit import formula, kernel
 from meshcut.mesh.points import Mesh
 
 # Across a cell this narrow, F moves by far less than the rounding allowance.
 _NEGLIGIBLE_WIDTH = 1e-100
-END = 0.25
+_POINTS_PER_PIECE = 200_000
 
 
-def cell_discounts(problem: Problem, mesh: Mesh, anchored: bool = False) -> tuple[Floats, Floats]:
+def cell_discounts(
+    problem: Problem, mesh: Mesh, budget: Budget, anchored: bool = False
+) -> tuple[Floats, Floats]:
     """What each point owes for the cell below it, and for the cell above it.
 
     With each point discounted by the larger of the two, the mesh's least energy is at most the
@@ -25,10 +29,13 @@ def cell_discounts(problem: Problem, mesh: Mesh, anchored: bool = False) -> tupl
     """
     below, above = np.zeros((2, len(mesh.q)))
     start, ends = problem.adjacency
-    _discount_cells(
-        start, ends, problem.c, problem.weights, problem.rho, stiffness(problem),
-        mesh.start, mesh.q, mesh.p, np.sqrt(mesh.q), np.sqrt(mesh.p), anchored, END, below, above,
-    )  # fmt: skip
+    stiff, sine, cosine = stiffness(problem), np.sqrt(mesh.q), np.sqrt(mesh.p)
+    for first, last in pieces(mesh.start, _POINTS_PER_PIECE):
+        budget.check()
+        _discount_cells(
+            start, ends, problem.c, problem.weights, problem.rho, stiff,
+            mesh.start, mesh.q, mesh.p, sine, cosine, anchored, below, above, first, last,
+        )  # fmt: skip
     return below, above
 
 
@@ -52,33 +59,42 @@ def _divergence(q: float, p: float, q_m: float, p_m: float) -> float:
     return value * (1 + 1e-9) + 8 * UNIT_ROUNDOFF * abs(step)
 
 
+@formula
+def _tangent_point(
+    sine: Floats, cosine: Floats, a: int, first: int, last: int
+) -> tuple[float, float]:
+    """A point m of the cell above point a, as (q, 1 − q). Any such point gives a valid bound.
+
+    It lies towards the finer neighbouring cell. That moves the charge away from the optimum, where
+    the mesh is finest, to points that have energy to spare. The ends of a box count as fine.
+    """
+    b = a + 1
+    at_end = (sine[b] * cosine[a] - sine[a] * cosine[b]) / 4
+    before = sine[a] * cosine[a - 1] - sine[a - 1] * cosine[a] if a > first else at_end
+    after = sine[b + 1] * cosine[b] - sine[b] * cosine[b + 1] if b < last else at_end
+    before, after = math.sqrt(max(before, 1e-60)), math.sqrt(max(after, 1e-60))
+    share = min(max(before / (before + after), 0.15), 0.85)
+    q = ((1 - share) * sine[a] + share * sine[b]) ** 2
+    p = ((1 - share) * cosine[a] + share * cosine[b]) ** 2
+    return q / (q + p), p / (q + p)
+
+
 @kernel
 def _discount_cells(
     start: Ints, ends: Ints, c: Floats, weights: Floats, rho: Floats, stiff: Floats,
     mesh_start: Ints, q: Floats, p: Floats, sine: Floats, cosine: Floats,
-    anchored: bool, END: float, below: Floats, above: Floats,
+    anchored: bool, below: Floats, above: Floats, first_variable: int, last_variable: int,
 ) -> None:  # fmt: skip
-    for i in range(len(mesh_start) - 1):
+    for i in range(first_variable, last_variable):
         first, last = mesh_start[i], mesh_start[i + 1] - 1
         for a in range(first, last):
             b = a + 1
             width = q[b] - q[a] if q[a] <= 0.5 else p[a] - p[b]
             if width < _NEGLIGIBLE_WIDTH:
                 continue
-            # The entropy lies under its tangent at any point m of the cell, by KL(a ‖ m) at a and
-            # KL(b ‖ m) at b. Putting m towards the finer side moves the charge away from the
-            # optimum, where the mesh is finest, to points that have energy to spare.
-            own = sine[b] * cosine[a] - sine[a] * cosine[b]
-            before = sine[a] * cosine[a - 1] - sine[a - 1] * cosine[a] if a > first else own * END
-            after = sine[b + 1] * cosine[b] - sine[b] * cosine[b + 1] if b < last else own * END
-            before, after = math.sqrt(max(before, 1e-60)), math.sqrt(max(after, 1e-60))
-            share = min(max(before / (before + after), 0.15), 0.85)
-            q_m = ((1 - share) * sine[a] + share * sine[b]) ** 2
-            p_m = ((1 - share) * cosine[a] + share * cosine[b]) ** 2
-            q_m, p_m = q_m / (q_m + p_m), p_m / (q_m + p_m)
+            # The entropy lies under its tangent at m, by KL(a ‖ m) at a and KL(b ‖ m) at b.
             exact_at_a = anchored and a == first and min(q[a], p[a]) > _NEGLIGIBLE_WIDTH
-            if exact_at_a:
-                q_m, p_m = q[a], p[a]
+            q_m, p_m = (q[a], p[a]) if exact_at_a else _tangent_point(sine, cosine, a, first, last)
             at_a, at_b = _divergence(q[a], p[a], q_m, p_m), _divergence(q[b], p[b], q_m, p_m)
 
             variance = largest_variance(q[a], p[a], q[b], p[b])
@@ -92,6 +108,6 @@ def _discount_cells(
                         curvature += bend
                     else:
                         kinks += kink
-            # A kinked edge lies at most kink·t(1 − t) under its chord, at the fraction t of the cell.
+            # At the fraction t of the cell, an edge lies at most kink·t(1 − t) under its chord.
             above[a] = curvature * at_a + (0.0 if exact_at_a else kinks / 4)
             below[b] = curvature * at_b + (kinks if exact_at_a else kinks / 4)

@@ -12,11 +12,14 @@ from meshcut.energy.evaluate import sigmoid
 from meshcut.jit import kernel
 from meshcut.mesh.points import Mesh, starts
 
-_FIRST_CELLS = 11
+MOST_POINTS = 2048  # a variable with this many is refined no further
+
+_FIRST_CELLS = 9
+_FIRST_CELL_WIDTH = 0.13
 _NARROWEST_CELL = 1e-10
-_SHRINK = 3.0
+_SHRINK = 2.5  # of the cell around the centre, in one refinement
+_GROWTH = 3.5  # of the distance from an anchor, from one point to the next
 _MOST_GRADED = 8
-GROWTH = 3.5
 
 
 def angles(q: Floats, p: Floats) -> Floats:
@@ -30,7 +33,7 @@ def logit_angles(logits: Floats) -> Floats:
 def first_mesh(lo: Floats, hi: Floats) -> Mesh:
     """Evenly spaced points on each box of logits, ends included, and fewer on a narrow box."""
     first, last = logit_angles(lo), logit_angles(hi)
-    cells = np.clip(np.ceil((last - first) * _FIRST_CELLS / 1.2), 1, _FIRST_CELLS).astype(np.int64)
+    cells = np.clip(np.ceil((last - first) / _FIRST_CELL_WIDTH), 1, _FIRST_CELLS).astype(np.int64)
     start = starts(cells + 1)
     rank = np.arange(start[-1]) - np.repeat(start[:-1], cells + 1)
     angle = np.repeat(first, cells + 1) + rank * np.repeat((last - first) / cells, cells + 1)
@@ -40,19 +43,33 @@ def first_mesh(lo: Floats, hi: Floats) -> Mesh:
     return Mesh(start, q, p)
 
 
-def refine(mesh: Mesh, weak_cells: Flags, centres: Floats, most_points: int) -> Mesh:
-    """Split the cell above each flagged point, grading towards its variable's centre angle."""
+def refine(mesh: Mesh, weak_cells: Flags, centres: Floats) -> Mesh:
+    """Split the cell above each flagged point, grading towards its variable's centre logit.
+
+    Returns `mesh` itself if no cell can be split.
+    """
     room = len(mesh.q) + 2 * np.count_nonzero(weak_cells)
     start, angle, source = np.zeros_like(mesh.start), np.empty(room), np.empty(room, dtype=np.int64)
-    _split(mesh.start, angles(mesh.q, mesh.p), weak_cells, centres, most_points, _SHRINK, start, angle, source)
+    _split(
+        mesh.start, angles(mesh.q, mesh.p), weak_cells, logit_angles(centres), start, angle, source
+    )
     return _assemble(mesh, start, angle, source) if start[-1] > len(mesh.q) else mesh
 
 
-def anchor(mesh: Mesh, moved: Flags, anchors: Floats, first_cell: Floats) -> Mesh:
+def anchor(mesh: Mesh, moved: Flags, anchors: Floats, first_cell: float) -> Mesh:
     """Restart each moved variable's points at its anchor logit, in cells that grow from there."""
     room = len(mesh.q) + _MOST_GRADED * np.count_nonzero(moved)
     start, angle, source = np.zeros_like(mesh.start), np.empty(room), np.empty(room, dtype=np.int64)
-    _grade(mesh.start, angles(mesh.q, mesh.p), moved, logit_angles(anchors), first_cell, GROWTH, start, angle, source)
+    _grade(
+        mesh.start,
+        angles(mesh.q, mesh.p),
+        moved,
+        logit_angles(anchors),
+        first_cell,
+        start,
+        angle,
+        source,
+    )
     result = _assemble(mesh, start, angle, source)
     firsts = start[:-1][moved]
     result.q[firsts], result.p[firsts] = sigmoid(anchors[moved]), sigmoid(-anchors[moved])
@@ -69,14 +86,14 @@ def _assemble(mesh: Mesh, start: Ints, angle: Floats, source: Ints) -> Mesh:
 
 @kernel
 def _grade(
-    old_start: Ints, old_angle: Floats, moved: Flags, anchors: Floats, first_cell: Floats, GROWTH,
+    old_start: Ints, old_angle: Floats, moved: Flags, anchors: Floats, first_cell: float,
     start: Ints, angle: Floats, source: Ints,
 ) -> None:  # fmt: skip
     count = 0
     for i in range(len(moved)):
         first, last = old_start[i], old_start[i + 1] - 1
         if moved[i]:
-            reach = first_cell[i]
+            reach = first_cell
             while first < last and old_angle[first] < anchors[i] + reach / 2:
                 first += 1
             angle[count], source[count] = anchors[i], -1
@@ -85,7 +102,7 @@ def _grade(
                 if anchors[i] + 2 * reach < old_angle[first]:
                     angle[count], source[count] = anchors[i] + reach, -1
                     count += 1
-                    reach *= GROWTH
+                    reach *= _GROWTH
         for k in range(first, last + 1):
             source[count] = k
             count += 1
@@ -94,12 +111,12 @@ def _grade(
 
 @kernel
 def _split(
-    old_start: Ints, old_angle: Floats, weak_cells: Flags, centres: Floats, most_points: int, _SHRINK,
+    old_start: Ints, old_angle: Floats, weak_cells: Flags, centres: Floats,
     start: Ints, angle: Floats, source: Ints,
 ) -> None:  # fmt: skip
     count = 0
     for i in range(len(centres)):
-        centre, has_room = centres[i], old_start[i + 1] - old_start[i] < most_points
+        centre, has_room = centres[i], old_start[i + 1] - old_start[i] < MOST_POINTS
         for k in range(old_start[i], old_start[i + 1]):
             source[count] = k
             count += 1

@@ -1,42 +1,39 @@
 """The adaptive method on a whole problem: envelope, pin, split, squeeze, and rounds to the end."""
 
 import math
+import time
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import closing
-from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from meshcut.arrays import Floats
-from meshcut.budget import Budget
-from meshcut.energy.envelope import Envelope, envelope
+from meshcut.budget import Budget, Stopped
+from meshcut.energy.envelope import envelope
 from meshcut.energy.evaluate import sigmoid
 from meshcut.energy.pinning import pin_costs
-from meshcut.energy.propagation import propagate
 from meshcut.engines.flow import Cutter
 from meshcut.engines.ishikawa import graph_size
 from meshcut.mesh.points import Mesh, starts
-from meshcut.model.graph import signed_forest
 from meshcut.solution import Status
 from meshcut.solver import wording
 from meshcut.solver.optimum_search import OptimumSearch
 from meshcut.solver.progress import Progress
 from meshcut.solver.region import choose_open, split
-from meshcut.solver.rounds import rounds
+from meshcut.solver.rounds import rounds, spare_memory
 from meshcut.solver.search import Method, Search
-from meshcut.solver.squeeze import Side, can_squeeze
+from meshcut.solver.squeeze import Squeeze, can_squeeze
 from meshcut.solver.workers import Workers
 
 _Search = TypeVar("_Search", bound=Search)
 
 _SHARE_FOR_PINNING = 0.1
 _SHARE_FOR_A_SQUEEZE = 0.2
-SQUEEZES = 2
-GUESS = 1
-PUSH = 0.02
-DECAY = 4
+_LEAST_OPEN_SHARE_TO_SQUEEZE = 0.05
+_ROUNDS_IN_A_SQUEEZE = 8  # its usual cost, in first rounds
+_BYTES_PER_OPEN_VARIABLE = 1200
 
 
 class AdaptiveRun:
@@ -55,14 +52,8 @@ class AdaptiveRun:
     def finish(self) -> Status:
         with closing(self._workers), closing(self._cutter):
             self._open_box(None)
-            for number in range(SQUEEZES):
-                if not self._worth_squeezing():
-                    break
-                if number == 0:
-                    for _ in zip(range(GUESS), self._search_rounds(), strict=False):
-                        pass
-                if self._is_closed() or not self._squeeze(PUSH / DECAY**number):
-                    break
+            if self._worth_squeezing():
+                self._guess_and_squeeze()
             for _ in self._search_rounds():
                 pass
         if self._is_closed():
@@ -102,15 +93,20 @@ class AdaptiveRun:
         self._budget.check()
         with self._phase("split"):
             is_open = choose_open(costs, _SHARE_FOR_PINNING * self._target)
-            middle = (box.lowest_fields + box.highest_fields) / 2 if is_open.any() else box.lo
-            regions = split(problem, box.lo, box.hi, middle, is_open)
-            self._searches = [OptimumSearch(region, self._method) for region in regions]
+            if _BYTES_PER_OPEN_VARIABLE * is_open.sum() > max(
+                spare_memory(problem, self._budget), 0
+            ):
+                raise Stopped(Status.MEMORY_LIMIT)
+            self._searches = []
+            for region in split(problem, box.lo, box.hi, box.middle_fields, is_open, self._budget):
+                self._searches.append(OptimumSearch(region, self._method))
         self._pin_cost = float(costs[~is_open].sum())
         self._outside = pinned_energy - math.fsum(search.upper for search in self._searches)
         self._report()
 
     def _left(self) -> float:
-        return self._target - self._spent - self._pin_cost
+        # Only where rounding has taken the squeeze past its share does the floor come into play.
+        return max(self._target - self._spent - self._pin_cost, self._target / 2)
 
     def _is_closed(self) -> bool:
         return sum(search.gap for search in self._searches) <= self._left()
@@ -142,41 +138,34 @@ class AdaptiveRun:
         opened = sum(search.region.size for search in self._searches)
         return (
             self._method is Method.SWEEPS
-            and opened > 0.05 * self._problem.size
+            and opened > _LEAST_OPEN_SHARE_TO_SQUEEZE * self._problem.size
+            and all(search.region.flipped is not None for search in self._searches)
             and can_squeeze(self._problem)
         )
 
-    def _squeeze(self, push: float) -> bool:
-        problem, box, budget = self._problem, self._box, self._budget
+    def _guess_and_squeeze(self) -> None:
+        started = time.monotonic()
+        next(self._search_rounds(), None)
+        seconds = time.monotonic() - started
+        # A squeeze narrows the bracket only at its end, so it is no use if time would run out.
+        too_slow = len(self._problem.edges) > 5_000 and (
+            _ROUNDS_IN_A_SQUEEZE * seconds > self._budget.seconds_left
+        )
+        if too_slow or self._is_closed() or any(search.ended for search in self._searches):
+            return
+        for search in self._searches:
+            search.drop_tables()
+        guess = np.clip(self._progress.point[1], self._box.lo, self._box.hi)
         with self._phase("squeeze"):
-            forest = signed_forest(problem.size, problem.edges, problem.weights)
-            if len(forest.conflicts):
-                return False
-            guess = np.clip(self._progress.point[1], box.lo, box.hi)
-            both = (forest.flipped, ~forest.flipped)
-            up, down = self._workers.locally([partial(Side, problem, flips, box, guess, push, budget) for flips in both])
-        searches = up.searches + down.searches
-        for _ in self._rounds(searches, _SHARE_FOR_A_SQUEEZE * self._target):
+            squeeze = Squeeze.start(self._problem, self._box, guess, self._workers, self._budget)
+        if squeeze is None:
+            return
+        for _ in self._rounds(squeeze.searches, _SHARE_FOR_A_SQUEEZE * self._target):
             self._progress.end_round()
-        self._measure(searches)
+        self._measure(squeeze.searches)
         with self._phase("squeeze"):
-            top, cost_up = up.ceiling(searches[: len(up.searches)])
-            bottom, cost_down = down.ceiling(searches[len(up.searches) :])
-            if cost_up + cost_down > _SHARE_FOR_A_SQUEEZE * self._target:
-                return False
-            crossed = up.sign * top < up.sign * bottom
-            top, bottom = np.where(crossed, bottom, top), np.where(crossed, top, bottom)
-            above, below = self._workers.locally([partial(up.wall, top, budget), partial(down.wall, bottom, budget)])
-            if above is None or below is None:
-                return False
-        self._spent += cost_up + cost_down
-        rises = up.sign[problem.edges] > 0
-        lowest = np.maximum(box.lowest_fields, np.where(rises, below.fields, above.fields))
-        highest = np.minimum(box.highest_fields, np.where(rises, above.fields, below.fields))
-        self._open_box((lowest, highest))
-        # The lifted clusters are where the guess was wrong.
-        moved = np.where(np.abs(top - guess) > np.abs(bottom - guess), top, bottom)
-        with self._phase("polish"):
-            if self._searches:
-                self._progress.offer_point(propagate(problem, moved, 1e-4, 100, budget)[0])
-        return True
+            narrowed = squeeze.finish()
+        del squeeze  # its tables are not needed beside the next ones
+        if narrowed is not None:
+            fields, self._spent = narrowed
+            self._open_box(fields)

@@ -11,25 +11,30 @@ from meshcut.budget import Budget
 from meshcut.energy import evaluate
 from meshcut.energy.problem import Problem
 from meshcut.energy.propagation import propagate
+from meshcut.energy.rounding import term_allowance
 from meshcut.mesh.refine import anchor, first_mesh, logit_angles, refine
 from meshcut.model.graph import signed_forest
 from meshcut.solution import Status
 from meshcut.solver.region import Region
-from meshcut.solver.search import MOST_POINTS, Method, Outcome, Search, weak_cells
+from meshcut.solver.search import Method, Outcome, Search, weak_cells
 
-FIRST = 0.6
-MOST_TILT = 30
-TIE = 1e-4
+# The tilt of a field at q = ½. A larger one needs a coarser mesh, but topples more soft clusters.
+PUSH = 0.02
+_MOST_TILT = 0.6
+_FIRST_CELL = 0.6 * PUSH
+# A cluster that costs less than this for each unit of q is cheaper to lift than to refute.
+_TIE = 1e-4
+_NEGLIGIBLE_DISCOUNT = 1e-10
 
 
-def pushed_up(problem: Problem, logits: Floats, push: float, budget: Budget) -> Floats:
+def pushed_up(problem: Problem, logits: Floats, budget: Budget) -> Floats:
     """The local optimum near these logits once every field is tilted up a little.
 
     F slopes upwards there. The tilt moves every variable by about the same angle.
     """
-    tilt = problem.c * np.minimum(push * np.cosh(np.clip(logits, -20, 20) / 2), MOST_TILT * push)
+    tilt = problem.c * np.minimum(PUSH * np.cosh(np.clip(logits, -20, 20) / 2), _MOST_TILT)
     tilted = problem.with_parameters(problem.theta + tilt)
-    return propagate(tilted, logits, 0.02 * push, 100, budget)[0]
+    return propagate(tilted, logits, 0.02 * PUSH, 100, budget)[0]
 
 
 class CeilingSearch(Search):
@@ -37,13 +42,14 @@ class CeilingSearch(Search):
 
     anchored = True
 
-    def __init__(self, region: Region, push: float) -> None:
-        self._push = push
+    def __init__(self, region: Region) -> None:
         super().__init__(region, Method.SWEEPS, region.lo, first_mesh(region.lo, region.hi))
+        self.rounding += term_allowance(region.problem)
+        self.lower -= self.rounding
         self._anchor(np.ones(region.size, dtype=np.bool_))
 
     def _anchor(self, moved: Flags) -> None:
-        self.mesh = anchor(self.mesh, moved, self.logits, np.full(self.region.size, FIRST * self._push))
+        self.mesh = anchor(self.mesh, moved, self.logits, _FIRST_CELL)
 
     def _learn(self, outcome: Outcome, target: float, budget: Budget) -> None:
         if self.gap <= target:
@@ -53,11 +59,11 @@ class CeilingSearch(Search):
         with self.stopwatch.phase("polish"):
             better = self._better_clusters(outcome)
         with self.stopwatch.phase("refine"):
-            cells = weak_cells(outcome, 1e-6 * self._push**2)
-            self.mesh = refine(self.mesh, cells, logit_angles(self.logits), MOST_POINTS)
+            cells = weak_cells(outcome, _NEGLIGIBLE_DISCOUNT)
+            self.mesh = refine(self.mesh, cells, self.logits)
         if better.any():
             with self.stopwatch.phase("polish"):
-                self._lift(better, np.minimum(point, self.region.hi), budget)
+                self._lift(better, np.clip(point, self.logits, self.region.hi), budget)
 
     def _better_clusters(self, outcome: Outcome) -> Flags:
         """The variables of each connected set of raised labels that lowers F, or all but ties."""
@@ -71,20 +77,21 @@ class CeilingSearch(Search):
         change = energy.terms_at(outcome.chosen) - energy.terms_at(np.zeros(size, dtype=np.int64))
         firsts = energy.labels.start[:-1]
         distance = energy.labels.q[firsts + outcome.chosen] - energy.labels.q[firsts]
-        return raised & (np.bincount(owner, change) < TIE * np.bincount(cluster, distance))[cluster]
+        return (
+            raised & (np.bincount(owner, change) < _TIE * np.bincount(cluster, distance))[cluster]
+        )
 
     def _lift(self, better: Flags, point: Floats, budget: Budget) -> None:
         region, start = self.region, np.where(better, point, self.logits)
-        lifted = np.minimum(pushed_up(region.inner, start, self._push, budget), region.hi)
+        lifted = np.minimum(pushed_up(region.inner, start, budget), region.hi)
         rise = logit_angles(lifted) - logit_angles(self.logits)
-        moved = (rise > 0.05 * self._push) | (better & (rise > 0))
+        moved = (rise > 0.05 * PUSH) | (better & (rise > 0))
         if not (moved & better).any():
             lifted, moved = start, better
-        if moved.any():
-            # The bound found so far covers a larger box, so it stands.
-            self.logits = np.where(moved, lifted, self.logits)
-            self.upper = self.energy_at(self.logits)
-            self._anchor(moved)
+        # The bound found so far covers a larger box, so it stands.
+        self.logits = np.where(moved, lifted, self.logits)
+        self.upper = self.energy_at(self.logits)
+        self._anchor(moved)
 
     def _on_stall(self) -> None:
         self.end(Status.STALLED)

@@ -65,14 +65,16 @@ def solve(
         except Stopped as stop:
             status = stop.status
         except KeyboardInterrupt:
-            status = Status.INTERRUPTED
+            budget.interrupted = True  # which also stops the threads
         except MemoryError:
             status = Status.MEMORY_LIMIT
-        if state.gap <= epsilon:
-            status = Status.CERTIFIED
-        elif status is Status.CERTIFIED:
-            status = Status.PRECISION_LIMIT
-        return state.solution(status, epsilon)
+    if budget.interrupted:
+        status = Status.INTERRUPTED
+    elif state.gap <= epsilon:
+        status = Status.CERTIFIED
+    elif status is Status.CERTIFIED:
+        status = Status.PRECISION_LIMIT
+    return state.solution(status, epsilon)
 
 
 def _certify_by_convexity(state: Progress, target: float, budget: Budget) -> Status:

@@ -48,13 +48,16 @@ def solve_on_mesh(
             if isinstance(mesh, AdaptivePlan):
                 status = _solve_on_adaptive_mesh(progress, mesh, flipped, budget)
             else:
-                is_plan = isinstance(mesh, MeshPlan)
-                layout = mesh._layout(reduction.problem) if is_plan else GivenLayout(mesh, reduction)  # type: ignore[union-attr]
-                status = _solve_on_layout(progress, layout, flipped, budget)
+                status = _solve_on_layout(progress, _layout(mesh, reduction), flipped, budget)
         except Stopped as stop:
             status = stop.status
-        progress.end_round()
-        return progress.solution(status)
+    return progress.solution(Status.INTERRUPTED if budget.interrupted else status)
+
+
+def _layout(mesh: Sequence[ArrayLike] | MeshPlan, reduction: Reduction) -> MeshLayout:
+    if isinstance(mesh, MeshPlan):
+        return mesh._layout(reduction.problem)
+    return GivenLayout(mesh, reduction)
 
 
 def _solve_on_layout(
@@ -71,7 +74,7 @@ def _solve_on_layout(
         spanning = fit_to_box(mesh, lo, hi)
         size = graph_size(spanning.counts, problem.edges)
         if size.is_addressable and size.bytes <= budget.memory:
-            discount = np.maximum(*cell_discounts(problem, spanning))
+            discount = np.maximum(*cell_discounts(problem, spanning, budget))
             progress.offer_bound(cut_once(problem, spanning, flipped, budget, discount)[1])
             progress.cuts += 1
     return Status.MESH_OPTIMAL

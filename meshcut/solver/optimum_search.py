@@ -4,20 +4,20 @@ import math
 
 import numpy as np
 
-from meshcut.arrays import Floats
+from meshcut.arrays import Floats, Ints
 from meshcut.budget import Budget
 from meshcut.energy import evaluate
 from meshcut.energy.descent import descend
 from meshcut.energy.envelope import has_interior_optimum
 from meshcut.energy.propagation import propagate
-from meshcut.mesh.refine import first_mesh, logit_angles, refine
+from meshcut.mesh.refine import first_mesh, refine
 from meshcut.solution import Status
 from meshcut.solver.region import Region
-from meshcut.solver.search import MOST_POINTS, Method, Outcome, Search, weak_cells
+from meshcut.solver.search import Method, Outcome, Search, weak_cells
 
-POLISH = 30
-SCOUT = 100
-from meshcut.engines.sweeps import Sweeps
+_POLISHING_SWEEPS = 30
+_DESCENT_SWEEPS = 10
+
 
 class OptimumSearch(Search):
     def __init__(self, region: Region, method: Method) -> None:
@@ -27,22 +27,14 @@ class OptimumSearch(Search):
     def _learn(self, outcome: Outcome, target: float, budget: Budget) -> None:
         size = self.region.size
         with self.stopwatch.phase("polish"):
-            if SCOUT and self._polished is None and self._messages is not None:
-                sweeps = Sweeps(outcome.energy, self.region.inner.adjacency, self._messages.copy(), 1e-3, 0.1)
-                for _ in range(SCOUT):
-                    sweeps.relax(budget)
-                    if not sweeps.stale.any():
-                        break
-                self._polished = self._polish(outcome._replace(chosen=sweeps.decode()), target, budget)
-            else:
-                self._polished = self._polish(outcome, target, budget)
+            self._polished = self._polish(outcome, target, budget)
         with self.stopwatch.phase("refine"):
             negligible = max(0.8 * target / size, 0.1 * float(outcome.owed.mean()))
             if self.region.flipped is None:
                 # No mesh closes the part of the gap that frustration opens.
                 negligible = max(negligible, 0.01 * self.gap / size)
             cells = weak_cells(outcome, negligible)
-            self.mesh = refine(self.mesh, cells, logit_angles(self._polished), MOST_POINTS)
+            self.mesh = refine(self.mesh, cells, self._polished)
 
     def _polish(self, outcome: Outcome, target: float, budget: Budget) -> Floats:
         """A local optimum near the round's best mesh point. The best point seen is kept."""
@@ -59,20 +51,27 @@ class OptimumSearch(Search):
                 highest = self._logits_at(np.minimum(at + 2, mesh.start[1:] - 1)) + 0.01
                 close = (lowest <= self._polished) & (self._polished <= highest)
                 start = np.where(close, self._polished, point)
-            polished, _ = propagate(region.inner, start, tolerance, POLISH, budget)
+            polished, _ = propagate(region.inner, start, tolerance, _POLISHING_SWEEPS, budget)
             reached = self.energy_at(polished)
         if self.method is Method.CUTS_UNPOLISHED:
             self._offer(point, value)
             return polished
-        if min(reached, self.upper) > value + self.rounding:
-            start = np.concatenate([point, region.pinned])
-            polished = descend(region.problem, region.size, start, tolerance, 10, budget)
-            polished = polished[: region.size]
-            reached = self.energy_at(polished)
         self._offer(polished, reached)
+        if self.upper > value + self.rounding:
+            polished = self._descend(point, tolerance, budget)
+        if region.flipped is None and self._polished is None:
+            # Strong frustration pulls the optimum towards ½, which a decoded labelling can miss.
+            self._descend(np.clip(0.0, region.lo, region.hi), tolerance, budget)
         return polished
 
-    def _logits_at(self, positions: Floats) -> Floats:
+    def _descend(self, start: Floats, tolerance: float, budget: Budget) -> Floats:
+        problem, size = self.region.problem, self.region.size
+        start = np.concatenate([start, self.region.pinned])
+        reached = descend(problem, size, start, tolerance, _DESCENT_SWEEPS, budget)[:size]
+        self._offer(reached, self.energy_at(reached))
+        return reached
+
+    def _logits_at(self, positions: Ints) -> Floats:
         logits = evaluate.logit(self.mesh.q[positions], self.mesh.p[positions])
         return np.clip(logits, self.region.lo, self.region.hi)
 

@@ -13,8 +13,8 @@ from meshcut.energy.problem import Reduction
 from meshcut.energy.rounding import allowance
 from meshcut.errors import ArgumentError
 from meshcut.solution import Solution, Stats, Status
-from meshcut.solver.wording import STIFF_OR_CRITICAL, explain
 from meshcut.solver.timing import Stopwatch
+from meshcut.solver.wording import STIFF_OR_CRITICAL, explain
 
 Listener = Callable[[float, float], object]
 
@@ -79,6 +79,8 @@ class Progress:
         value, logits = self.point
         model, all_logits = self.reduction.model, self.reduction.all_logits(logits)
         tables = evaluate.pair_tables(self.reduction.whole, all_logits)
+        # The last round's entry takes in the final polish.
+        self.history[-1:] = [(0.0 - value, 0.0 - self.lower)]
         stats = Stats(
             len(self.history), self.points, self.arcs, self.cuts, self.sweeps,
             self.stopwatch.summary(), tuple(self.history),

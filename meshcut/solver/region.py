@@ -1,11 +1,14 @@
 """Pins the variables whose box is narrow, and splits the rest into independent regions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from meshcut.arrays import Flags, Floats, Ints
+from meshcut.budget import Budget
 from meshcut.energy.problem import Problem
 from meshcut.mesh.points import starts
 from meshcut.model.graph import signed_forest
@@ -58,14 +61,16 @@ def choose_open(costs: Floats, allowed: float) -> Flags:
     return is_open
 
 
-def split(problem: Problem, lo: Floats, hi: Floats, fields: Floats, is_open: Flags) -> list[Region]:
+def split(
+    problem: Problem, lo: Floats, hi: Floats, fields: Floats, is_open: Flags, budget: Budget
+) -> Iterator[Region]:
     """The regions, largest first. They depend on the problem alone, never on the workers.
 
     Variables that are not open are pinned at `lo`. `fields` estimates the field on each edge end.
     """
     opened = np.flatnonzero(is_open)
     if not len(opened):
-        return []
+        return
     open_ends = is_open[problem.edges] & (problem.weights != 0)[:, None]
     inner = np.flatnonzero(open_ends[:, 0] & open_ends[:, 1])
     leaving = np.flatnonzero(open_ends[:, 0] != open_ends[:, 1])
@@ -75,6 +80,7 @@ def split(problem: Problem, lo: Floats, hi: Floats, fields: Floats, is_open: Fla
     frustrated = np.zeros(forest.component.max() + 1, dtype=np.bool_)
     frustrated[forest.component[inner_edges[forest.conflicts, 0]]] = True
 
+    budget.check()
     region_of = _group(np.bincount(forest.component), frustrated)[forest.component]
     order = forest.order[np.argsort(region_of[forest.order], kind="stable")]
     region_start = starts(np.bincount(region_of))
@@ -89,8 +95,8 @@ def split(problem: Problem, lo: Floats, hi: Floats, fields: Floats, is_open: Fla
 
     inner_of = by_region(position[problem.edges[inner]].min(axis=1))
     leaving_of = by_region(position[problem.edges[leaving, open_side]])
-    regions = []
-    for number, (first, last) in enumerate(zip(region_start[:-1], region_start[1:], strict=True)):
+    for number, (first, last) in enumerate(pairwise(region_start)):
+        budget.check()
         members = order[first:last]
         variables, inside = opened[members], inner[inner_of[number]]
         out, side = leaving[leaving_of[number]], open_side[leaving_of[number]]
@@ -105,18 +111,15 @@ def split(problem: Problem, lo: Floats, hi: Floats, fields: Floats, is_open: Fla
             problem.weights[edge_ids],
             problem.rho[edge_ids],
         )
-        regions.append(
-            Region(
-                variables,
-                part,
-                lo[variables],
-                hi[variables],
-                lo[problem.edges[out, 1 - side]],
-                fields[out, side],
-                None if frustrated[forest.component[members[0]]] else forest.flipped[members],
-            )
+        yield Region(
+            variables,
+            part,
+            lo[variables],
+            hi[variables],
+            lo[problem.edges[out, 1 - side]],
+            fields[out, side],
+            None if frustrated[forest.component[members[0]]] else forest.flipped[members],
         )
-    return regions
 
 
 def _group(sizes: Ints, frustrated: Flags) -> Ints:

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from meshcut.budget import Budget
+from meshcut.energy.problem import Problem
 from meshcut.engines.flow import Cutter
 from meshcut.solution import Status
 from meshcut.solver.progress import Progress
@@ -19,6 +20,11 @@ _BYTES_PER_VARIABLE = 300
 _BYTES_PER_EDGE = 300
 
 
+def spare_memory(problem: Problem, budget: Budget) -> float:
+    """The bytes left for meshes, after the arrays that any run needs."""
+    return budget.memory - _BYTES_PER_VARIABLE * problem.size - _BYTES_PER_EDGE * len(problem.edges)
+
+
 def rounds(
     searches: list[_Search], target: float, progress: Progress, workers: Workers, cutter: Cutter,
     budget: Budget,
@@ -27,8 +33,7 @@ def rounds(
 
     Each round waits for all its searches, so the outcome does not depend on the workers.
     """
-    problem = progress.problem
-    memory = budget.memory - _BYTES_PER_VARIABLE * problem.size - _BYTES_PER_EDGE * len(problem.edges)
+    memory = spare_memory(progress.problem, budget)
     while sum(search.gap for search in searches) > target:
         budget.check()
         targets = _shares(searches, target)

@@ -24,14 +24,12 @@ from meshcut.solution import Status
 from meshcut.solver.region import Region
 from meshcut.solver.timing import Stopwatch
 
-MOST_POINTS = 2048
-PASSES = 24
-TRIES = 2
-TOL = 0.1
-ROOM = 0.1
-POWER = 3
-BELIEF = 1.0
-DEBUG = False
+_PASSES_PER_TRY = 24
+_TRIES_PER_ROUND = 2
+_MOST_EFFORT = 16
+# A cut costs some thousands of passes, so the sweeps get about as long to make headway.
+_IDLE_PASSES_BEFORE_CUT = 2000
+_IDLE_PASSES_IF_FRUSTRATED = 600
 
 
 class Method(Enum):
@@ -97,6 +95,10 @@ class Search(ABC):
         first, second = widths[edges[:, 0]], widths[edges[:, 1]]
         return 8 * (first * second + first + second).sum() + 250 * widths.sum()
 
+    def drop_tables(self) -> None:
+        """Free the memory that is only kept to make the next round quicker."""
+        self._energy = None
+
     def end(self, status: Status) -> None:
         self.ended, self._energy, self._messages = status, None, None
 
@@ -125,7 +127,7 @@ class Search(ABC):
         with phase("tables"):
             energy = self._tabulate(budget)
         with phase("discounts"):
-            below, above = cell_discounts(self.region.problem, mesh, self.anchored)
+            below, above = cell_discounts(self.region.problem, mesh, budget, self.anchored)
             discount = np.maximum(below, above)
             discounted = energy.discounted(discount)
         contenders, passes = np.zeros(len(mesh.q), dtype=np.bool_), 0.0
@@ -139,28 +141,29 @@ class Search(ABC):
             with phase("sweeps"):
                 chosen, bound, sweeps = self._sweep(discounted, discount, target, budget)
             point = energy.labels.point
-            contenders[point[sweeps.beliefs < BELIEF * discount[point]]] = True
+            contenders[point[sweeps.beliefs < discount[point] / 2]] = True
             passes = sweeps.visits / self.region.size
         contenders[mesh.start[:-1] + chosen] = True
         owed = discount[mesh.start[:-1] + chosen]
+        budget.check()
         self._learn(Outcome(energy, chosen, owed, below, above, contenders), target, budget)
+        # Whether the messages, more than the mesh, are what keeps the gap open.
         slack = discounted.at(chosen) - bound
         unsettled = slack > (owed.sum() if self.mesh is not mesh else 0.05 * self.gap)
-        if DEBUG and self.region.size > DEBUG:
-            n = self.region.size
-            print(f"{type(self).__name__[:3]} n={n} K={len(mesh.q)/n:.1f} max={mesh.counts.max()} ent={len(energy.tables)/1e6:.2f}M gap={self.gap:.3g} owed={owed.sum():.3g} slack={discounted.at(chosen)-bound:.3g} moved={np.count_nonzero(chosen)} work={passes:.1f} cut={self.wants_cut} eff={self._effort}", {k[:3]: round(v*1e3,1) for k,v in self.stopwatch.seconds.items()})
         self._pace(target, passes, unsettled, mesh_changed=self.mesh is not mesh)
 
     def _tabulate(self, budget: Budget) -> MeshEnergy:
         """The energy on the current mesh, with the messages carried over to it."""
         region, labels, earlier = self.region, label(self.mesh), None
         edges = region.inner.edges
+        budget.check()
         if self.labels is not None:
             matching = match(self.labels, labels)
             if self._energy is not None:
                 earlier = self._energy, matching
             if self._messages is not None:
                 self._messages = carry_over(self._messages, self.labels, labels, matching, edges)
+        budget.check()
         if self._messages is None and self.method is Method.SWEEPS:
             self._messages = np.zeros(message_starts(labels, edges)[-1])
         if earlier is None or not earlier[1].unchanged.all():
@@ -176,13 +179,15 @@ class Search(ABC):
         assert self._messages is not None
         size, firsts = self.region.size, self.mesh.start[:-1]
         finest = float(np.minimum.reduceat(discount, firsts).sum())
-        tolerance = TOL * max(finest, target) / size
-        care = self._effort**-POWER
-        sweeps = Sweeps(discounted, self.region.inner.adjacency, self._messages, tolerance * care, ROOM * care)
+        tolerance = max(finest, target) / size
+        care = 0.1 / self._effort**3
+        sweeps = Sweeps(
+            discounted, self.region.inner.adjacency, self._messages, care * tolerance, care
+        )
         value, bound, chosen = math.inf, -math.inf, firsts
-        for _ in range(TRIES):
-            enough = sweeps.visits + PASSES * self._effort * size
-            for _ in range(20 * PASSES * self._effort):
+        for _ in range(_TRIES_PER_ROUND):
+            enough = sweeps.visits + _PASSES_PER_TRY * self._effort * size
+            for _ in range(20 * _PASSES_PER_TRY * self._effort):
                 sweeps.relax(budget)
                 if sweeps.visits > enough or not sweeps.stale.any():
                     break
@@ -199,7 +204,7 @@ class Search(ABC):
     def _pace(self, target: float, passes: float, unsettled: bool, mesh_changed: bool) -> None:
         """Decide how hard the next round tries, and notice when trying has stopped paying."""
         if self.gap <= target:
-            self._energy = None
+            self.drop_tables()
         elif self.gap <= 4 * self.rounding:
             self.end(Status.PRECISION_LIMIT)
         elif self.wants_cut:
@@ -210,13 +215,15 @@ class Search(ABC):
         elif not (unsettled or mesh_changed):
             self.end(Status.STALLED)
         else:
-            behind = unsettled
-            self._effort = min(2 * self._effort, 16) if behind else max(self._effort // 2, 1)
+            effort = self._effort
+            self._effort = min(2 * effort, _MOST_EFFORT) if unsettled else max(effort // 2, 1)
             if self.gap < 0.7 * self._gap_when_busy:
                 self._idle_passes, self._gap_when_busy = 0.0, self.gap
-            elif behind:
+            elif unsettled:
                 self._idle_passes += max(passes, 100)
-                if self._idle_passes > (600 if self.region.flipped is None else 2000):
+                frustrated = self.region.flipped is None
+                patience = _IDLE_PASSES_IF_FRUSTRATED if frustrated else _IDLE_PASSES_BEFORE_CUT
+                if self._idle_passes > patience:
                     self._on_stall()
 
 

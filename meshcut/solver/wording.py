@@ -2,7 +2,7 @@
 
 from meshcut.solution import Status
 
-STIFF_OR_CRITICAL = "the mesh cannot usefully be refined, as with very stiff edges"
+STIFF_OR_CRITICAL = "the mesh is as fine as it may be, as happens beside very stiff edges"
 FRUSTRATED = "the model is frustrated and the dual bound has stopped improving"
 CONVEX_DESCENT = "the descent on the convex free energy has stopped improving"
 
