@@ -56,30 +56,24 @@ class _Slopes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Simple(APrioriPlan):
+class _Published(APrioriPlan):
     epsilon: float
     box: str
 
+
+class Simple(_Published):
     def _layout(self, problem: Problem) -> BoxLayout:
         shares = np.full(problem.size, self.epsilon / max(problem.size, 1))
         return _Slopes.of(problem, self.box).evenly_spaced(shares)
 
 
-@dataclass(frozen=True)
-class Minsum(APrioriPlan):
-    epsilon: float
-    box: str
-
+class Minsum(_Published):
     def _layout(self, problem: Problem) -> BoxLayout:
         slopes = _Slopes.of(problem, self.box)
         return slopes.evenly_spaced(slopes.minsum_shares(self.epsilon))
 
 
-@dataclass(frozen=True)
-class AdaptiveMinsum(APrioriPlan):
-    epsilon: float
-    box: str
-
+class AdaptiveMinsum(_Published):
     def _layout(self, problem: Problem) -> BoxLayout:
         slopes = _Slopes.of(problem, self.box)
         return MarchedLayout(*slopes, slopes.minsum_shares(self.epsilon), problem.edges)

@@ -77,6 +77,12 @@ def test_adaptive_minsum_spends_a_whole_share_on_each_side_of_each_point(seed):
         assert points == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.parametrize("recipe", PUBLISHED)
+def test_a_fine_mesh_promises_epsilon_and_no_less(recipe):
+    layout = recipe(1e-3)._layout(Problem.of(random_model(0, strength=6, density=1)))
+    assert layout.promised_error == pytest.approx(1e-3, rel=1e-3)
+
+
 @pytest.mark.parametrize("kind", ["attractive", "balanced"])
 @pytest.mark.parametrize("box", BOXES[1:])
 def test_the_slope_bounds_hold_at_every_corner_of_the_box(kind, box):
