@@ -18,6 +18,5 @@ def kernel(function: _Function) -> _Function:
 
 def formula(function: _Function) -> _Function:
     """Compile a small function that only kernels call, to be inlined into them."""
-    return cast(
-        _Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_SETTINGS)(function)
-    )
+    settings = {"forceinline": True, "no_cpython_wrapper": True, **_SETTINGS}
+    return cast(_Function, numba.njit(**settings)(function))

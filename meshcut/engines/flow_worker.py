@@ -35,6 +35,6 @@ def _received() -> Iterator[Any]:
 
 
 if __name__ == "__main__":
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         pickle.dump(run_cut(_received()), sys.stdout.buffer)
         sys.stdout.buffer.flush()

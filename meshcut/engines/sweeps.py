@@ -43,7 +43,7 @@ class Sweeps:
         self._message_start = message_starts(energy.labels, energy.edges)
         entries_before = starts(np.diff(energy.table_start)[graph.ends >> 1] + 64)[graph.start]
         self._directions = back_and_forth(pieces(entries_before, _ENTRIES_PER_PIECE))
-        self._scratch = np.empty((2, np.diff(energy.labels.start).max()))
+        self._row, self._sent = np.empty((2, np.diff(energy.labels.start).max()))
         # Each variable's unary plus incoming messages, less its minimum, as of its last visit.
         self.beliefs = np.zeros(len(energy.unary))
         # One flag a direction, for the variables whose incoming messages have moved.
@@ -66,9 +66,9 @@ class Sweeps:
             budget.check()
             results.append(
                 _pass(
-                    self._start, self._ends, energy.edges.ravel(), energy.labels.start, energy.unary,
-                    energy.table_start, energy.tables, self._message_start, self.messages,
-                    self.beliefs, self.stale, self._scratch[0], self._scratch[1],
+                    self._start, self._ends, energy.edges.ravel(), energy.labels.start,
+                    energy.unary, energy.table_start, energy.tables, self._message_start,
+                    self.messages, self.beliefs, self.stale, self._row, self._sent,
                     self._tolerance, self._leeway, first, last, step,
                 )
             )  # fmt: skip
@@ -85,7 +85,7 @@ class Sweeps:
             _decode(
                 self._start, self._ends, energy.edges.ravel(), energy.labels.start, energy.unary,
                 energy.table_start, energy.tables, self._message_start, self.messages,
-                self._scratch[0], chosen, first, last, step,
+                self._row, chosen, first, last, step,
             )  # fmt: skip
         return chosen
 

@@ -70,13 +70,14 @@ def tabulate(
     table_start = starts(widths[edges[:, 0]] * widths[edges[:, 1]])
     energy = MeshEnergy(labels, unary, edges, table_start, np.empty(table_start[-1]))
     old, matching = earlier or (energy, no_matching(labels))
-    scratch = np.empty((4, widths.max(initial=0) + LANES))
+    new_q, new_p, new_entropy, new_row = np.empty((4, widths.max(initial=0) + LANES))
     for first, last in pieces(table_start, _ENTRIES_PER_PIECE):
         budget.check()
         _fill_tables(
             edges, problem.weights, problem.rho, labels.start, labels.q, labels.p, labels.entropy,
             table_start, energy.tables, matching.origin, matching.unchanged,
-            old.labels.start, old.table_start, old.tables, *scratch, first, last,
+            old.labels.start, old.table_start, old.tables,
+            new_q, new_p, new_entropy, new_row, first, last,
         )  # fmt: skip
     return energy
 

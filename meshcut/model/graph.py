@@ -30,7 +30,7 @@ class SignedForest(NamedTuple):
 
 
 def adjacency(count: int, edges: Ints) -> Adjacency:
-    variable_at = np.require(edges, np.int64, "CW").ravel()
+    variable_at = np.require(edges, np.int64, ["C", "W"]).ravel()
     start = np.zeros(count + 1, dtype=np.int64)
     np.cumsum(np.bincount(variable_at, minlength=count), out=start[1:])
     ends = np.empty_like(variable_at)

@@ -1,0 +1,62 @@
+import mpmath
+import numpy as np
+import pytest
+from oracles import as_counting, random_counting_numbers, random_model
+from scipy.special import expit
+
+from meshcut import Counting, Model, free_energy
+from meshcut.budget import Budget
+from meshcut.energy.problem import Problem
+from meshcut.energy.rounding import term_allowance
+from meshcut.mesh.labels import label
+from meshcut.mesh.matching import match
+from meshcut.mesh.points import Mesh, starts
+from meshcut.mesh.refine import anchor, first_mesh, refine
+from meshcut.mesh.tables import tabulate
+
+
+def precise_edge_energy(logit_i, logit_j, weight, rho):
+    with mpmath.workdps(60 + int(abs(weight / rho))):
+        q_i, q_j = (1 / (1 + mpmath.exp(-mpmath.mpf(x))) for x in (logit_i, logit_j))
+        alpha = mpmath.expm1(mpmath.mpf(weight) / rho)
+        b = 1 + alpha * (q_i + q_j)
+        xi = (b - mpmath.sqrt(b**2 - 4 * alpha * (1 + alpha) * q_i * q_j)) / (2 * alpha)
+        joint, margins = (xi, q_i - xi, q_j - xi, 1 + xi - q_i - q_j), (q_i, 1 - q_i, q_j, 1 - q_j)
+        joint_sum, margin_sum = (
+            sum(x * mpmath.log(x) for x in xs if x > 0) for xs in (joint, margins)
+        )
+        return float(rho * (joint_sum - margin_sum) - weight * xi)
+
+
+@pytest.mark.parametrize("rho", [1.0, -0.7, 1e6])
+@pytest.mark.parametrize("weight", [1e-3, 0.2, 2.4, -2.4, 15.0, -40.0, 800.0])
+def test_both_forms_of_the_edge_energy_use_a_fraction_of_the_allowance(weight, rho):
+    logits = np.array([-35, -6, -0.3, 0, 1e-9, 0.3, 2.5, 30])
+    model, counting = Model([0, 0], [[0, 1]], [weight]), Counting(0, rho)
+    problem, both = Problem.of(model, counting), np.tile(logits, 2)
+    mesh = Mesh(starts(np.array([8, 8])), expit(both), expit(-both))
+    table = tabulate(problem, label(mesh), Budget()).tables.reshape(8, 8)
+    precise = [[precise_edge_energy(a, b, weight, rho) for b in logits] for a in logits]
+    scalar = [[free_energy(model, expit([a, b]), counting) for b in logits] for a in logits]
+    assert (
+        np.abs([table - precise, np.subtract(scalar, precise)]).max() < term_allowance(problem) / 8
+    )
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_reused_entries_equal_fresh_ones(seed):
+    rng, model = np.random.default_rng(seed), random_model(seed, size=6, kind="mixed")
+    problem = Problem.of(model, as_counting(*random_counting_numbers(seed, model)))
+    lo, hi = rng.uniform(-6, 0, 6), rng.uniform(0, 6, 6)
+    mesh = first_mesh(lo, hi)
+    energy = tabulate(problem, label(mesh), Budget())
+    for step in range(4):
+        if step == 2:
+            mesh = anchor(mesh, rng.random(6) < 0.5, rng.uniform(lo, hi), 0.01)
+        else:
+            mesh = refine(mesh, rng.random(len(mesh.q)) < 0.15, rng.uniform(lo, hi))
+        labels = label(mesh)
+        energy = tabulate(problem, labels, Budget(), earlier=(energy, match(energy.labels, labels)))
+        np.testing.assert_array_equal(energy.tables, tabulate(problem, labels, Budget()).tables)
+        assert all((np.diff(row) >= 0).all() for row in np.split(mesh.q, mesh.start[1:-1]))
+        np.testing.assert_allclose(mesh.q[mesh.start[1:] - 1], expit(hi), rtol=1e-15)

@@ -1,0 +1,94 @@
+"""The squeeze from wrong guesses: with a right one, a false ceiling would go unseen."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from oracles import (
+    as_counting,
+    ising_grid,
+    multi_start_minimum,
+    random_counting_numbers,
+    random_model,
+)
+from scipy.special import expit, logit
+
+from meshcut import Counting, solve
+from meshcut.budget import Budget
+from meshcut.energy.envelope import envelope
+from meshcut.energy.evaluate import edge_fields
+from meshcut.energy.problem import Problem
+from meshcut.engines.flow import Cutter
+from meshcut.solver import squeeze as squeeze_module
+from meshcut.solver.squeeze import Squeeze, can_squeeze
+from meshcut.solver.workers import Workers
+
+
+def squeezed(problem, guess, rounds):
+    budget, box = Budget(), envelope(problem)
+    with closing(Workers(None, budget)) as workers:
+        squeeze = Squeeze.start(problem, box, np.clip(guess, box.lo, box.hi), workers, budget)
+        for _ in range(rounds):
+            squeeze.searches[:] = [
+                search
+                if search.ended or search.gap < 1e-8
+                else search.advanced(1e-8, Cutter(), budget)
+                for search in squeeze.searches
+            ]
+        return squeeze.finish()
+
+
+@pytest.mark.parametrize("seed", [seed for seed in range(70) if seed % 7 < 3])
+def test_the_narrowed_box_holds_a_point_within_its_cost_of_the_minimum(seed):
+    kind = ["attractive", "balanced"][seed % 2]
+    model = random_model(seed, size=5, kind=kind, strength=6.0, density=1.0)
+    c, rho = random_counting_numbers(seed, model)
+    problem = Problem.of(model, as_counting(c, rho))
+    least, best = multi_start_minimum(model, c, rho)
+    for rounds in (0, 1, 2, 30):
+        fields, cost = squeezed(problem, -logit(np.clip(best, 1e-9, 1 - 1e-9)), rounds)
+        box = envelope(problem, fields=fields)
+        inside = multi_start_minimum(model, c, rho, expit(box.lo), expit(box.hi), starts=2)[0]
+        assert inside <= least + cost + 1e-9
+    assert cost < 1e-7
+
+
+@pytest.mark.parametrize("guess", [-9.0, 9.0])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wrong_guess_on_a_grid_is_lifted_past_the_optimum(seed, guess):
+    model = ising_grid(14, 0.6, 0.6, seed)
+    problem = Problem.of(model)
+    optimum = edge_fields(
+        problem, logit(solve(model, 1e-5, counting=Counting(1, 1 - 1e-12)).marginals)
+    )
+    (lowest, highest), cost = squeezed(problem, np.full(196, guess), 40)
+    assert cost < 1e-7
+    assert (lowest - 1e-7 <= optimum).all() and (optimum <= highest + 1e-7).all()
+
+
+def test_a_wall_that_does_not_slope_outwards_is_rejected(monkeypatch):
+    model = ising_grid(6, 0.6, 0.1)
+    assert squeezed(Problem.of(model), np.zeros(36), 30) is not None
+    monkeypatch.setattr(squeeze_module, "_WALL_SLOPE", 1e-3)
+    monkeypatch.setattr(
+        squeeze_module,
+        "propagate",
+        lambda _, point, *rest: (point + 3.0 * (np.arange(36) > 0), True),
+    )
+    assert squeezed(Problem.of(model), np.zeros(36), 30) is None
+    assert solve(model).status == "certified"
+
+
+@pytest.mark.parametrize(
+    ("c", "rho", "allowed"),
+    [(1, 1, True), (0.5, 2, True), (1, 0.9, False), (1, -1, False), (0, 1, False), (-1, 1, False)],
+)
+def test_only_monotone_message_equations_are_squeezed(c, rho, allowed):
+    assert can_squeeze(Problem.of(random_model(0), Counting(c, rho))) == allowed
+
+
+def test_the_mesh_does_not_grow_as_epsilon_shrinks():
+    model = ising_grid(10, 0.6, 0.5)
+    loose, tight = solve(model, 1e-4), solve(model, 1e-9)
+    assert tight.status == "certified"
+    assert tight.stats.points < 1.1 * loose.stats.points
