@@ -81,7 +81,8 @@ def _sampled(edges: Ints, rng: np.random.Generator) -> Floats:
     forests = max(forests, 4 * len(edges) // count)
     for _ in range(forests):
         leader, slot = np.full((2, count), -1, dtype=np.int64)
-        _wilson(start, neighbours, rng.integers(2**64, dtype=np.uint64), leader, slot)
+        state = rng.integers(2**64, dtype=np.uint64)
+        _wilson(start, neighbours, state, _MEAN_WALK_LENGTH, leader, slot)
         taken = ends[slot[slot >= 0]] >> 1
         hits[taken] += 1
         first = int(rng.integers(len(edges)))
@@ -94,7 +95,9 @@ def _sampled(edges: Ints, rng: np.random.Generator) -> Floats:
 
 
 @kernel
-def _wilson(start: Ints, neighbours: Ints, state: np.uint64, root: Ints, slot: Ints) -> None:
+def _wilson(
+    start: Ints, neighbours: Ints, state: np.uint64, mean_length: int, root: Ints, slot: Ints
+) -> None:
     """Loop-erased walks, each of which may stop at any step and found a tree of its own.
 
     Leaves each variable's root, and the slot of the adjacency that leads towards it.
@@ -104,7 +107,7 @@ def _wilson(start: Ints, neighbours: Ints, state: np.uint64, root: Ints, slot: I
         while root[i] < 0:
             # Knuth's 64-bit linear congruence, of which only the high bits are used.
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            if np.int64(state >> np.uint64(16)) & 0xFFFF < 0x10000 // _MEAN_WALK_LENGTH:
+            if np.int64(state >> np.uint64(16)) & 0xFFFF < 0x10000 // mean_length:
                 root[i], slot[i] = i, -1
             else:
                 draw = np.int64(state >> np.uint64(32))
