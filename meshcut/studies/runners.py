@@ -62,8 +62,17 @@ def _outcome(future: futures.Future[Any]) -> Any:
         return error
 
 
+def _is_worth_another_try(outcome: Any) -> bool:
+    """Dask can fail a sound task whose worker dies just as its result is fetched.
+
+    Its KilledWorker means that it has tried the task on several workers, and lost them all.
+    """
+    return isinstance(outcome, Exception) and type(outcome).__name__ != "KilledWorker"
+
+
 def _on_executor(waiting: deque[Task], executor: futures.Executor) -> Outcomes:
     running: dict[futures.Future[Any], Task] = {}
+    retried: set[Task] = set()
     broken = False
     try:
         while running or (waiting and not broken):
@@ -81,6 +90,9 @@ def _on_executor(waiting: deque[Task], executor: futures.Executor) -> Outcomes:
                 task, outcome = running.pop(future), _outcome(future)
                 if isinstance(outcome, futures.BrokenExecutor):
                     broken = True
+                    waiting.append(task)
+                elif _is_worth_another_try(outcome) and task not in retried:
+                    retried.add(task)
                     waiting.append(task)
                 else:
                     yield task, outcome

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import socket
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -13,7 +14,7 @@ from studies.support import MODELS, SETTINGS, Deadly, results
 import meshcut
 from meshcut import MeshcutError, Model
 from meshcut.cli import main
-from meshcut.studies import runners
+from meshcut.studies import Row, runners
 
 
 def with_deadly_model(tmp_path, arrivals):
@@ -25,6 +26,22 @@ def test_threads_give_the_plain_results(plain):
         assert results(meshcut.study(MODELS, **SETTINGS, executor=threads).rows) == plain
     with pytest.raises(MeshcutError, match="takes no work"):
         meshcut.study(MODELS, **SETTINGS, executor=threads)
+
+
+@pytest.mark.parametrize(("faults_a_row", "failures"), [(1, 0), (2, 12)])
+def test_a_row_that_an_executor_fails_is_tried_once_more(plain, faults_a_row, failures):
+    tries = Counter()
+
+    class Unreliable(ThreadPoolExecutor):
+        def submit(self, function, subject, *arguments):
+            tries[subject] += 1
+            if isinstance(subject, Row) and tries[subject] <= faults_a_row:
+                return super().submit(lambda: 1 / 0)
+            return super().submit(function, subject, *arguments)
+
+    with Unreliable(1) as executor:
+        rows = results(meshcut.study(MODELS, **SETTINGS, executor=executor).rows)
+    assert sum(row not in plain for row in rows) == failures
 
 
 def test_a_broken_pool_is_replaced_and_only_a_row_that_keeps_killing_is_lost(tmp_path, plain):
