@@ -35,6 +35,13 @@ def errors_of_sums(problem: Problem) -> Floats:
     return UNIT_ROUNDOFF * (np.diff(problem.adjacency.start) + 8) * problem.field_sizes
 
 
+def mesh_allowance(problem: Problem, meshed: int) -> float:
+    """Covers the plain sums at the first `meshed` variables: of messages, and of flipped fields."""
+    terms = np.diff(problem.adjacency.start) + 8
+    sizes = problem.field_sizes + np.abs(problem.c)
+    return 2 * UNIT_ROUNDOFF * float((terms * sizes)[:meshed].sum())
+
+
 def allowance(reduction: Reduction) -> float:
     """What every upper bound on log Z is widened by: the terms, and folding in the evidence."""
     whole = reduction.whole

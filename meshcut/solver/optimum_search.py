@@ -16,7 +16,7 @@ from meshcut.solver.region import Region
 from meshcut.solver.search import Method, Outcome, Search, weak_cells
 
 _POLISHING_SWEEPS = 30
-_DESCENT_SWEEPS = 10
+_DESCENT_SWEEPS = 15
 
 
 class OptimumSearch(Search):
@@ -59,9 +59,13 @@ class OptimumSearch(Search):
         self._offer(polished, reached)
         if self.upper > value + self.rounding:
             polished = self._descend(point, tolerance, budget)
-        if region.flipped is None and self._polished is None:
-            # Strong frustration pulls the optimum towards ½, which a decoded labelling can miss.
-            self._descend(np.clip(0.0, region.lo, region.hi), tolerance, budget)
+        if region.flipped is None and self.gap > target:
+            # Under frustration the decoded labels can be poor, and belief propagation can cycle.
+            # So descend from ½, which strong frustration favours, and later from the best point.
+            first = self._polished is None
+            self._descend(
+                np.clip(0.0, region.lo, region.hi) if first else self.logits, tolerance, budget
+            )
         return polished
 
     def _descend(self, start: Floats, tolerance: float, budget: Budget) -> Floats:

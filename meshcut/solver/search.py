@@ -11,7 +11,7 @@ from meshcut.arrays import Flags, Floats, Ints
 from meshcut.budget import Budget, Stopped
 from meshcut.energy import evaluate
 from meshcut.energy.pinning import energy_floor
-from meshcut.energy.rounding import errors_of_sums
+from meshcut.energy.rounding import mesh_allowance
 from meshcut.engines import ishikawa
 from meshcut.engines.flow import Cutter
 from meshcut.engines.sweeps import Sweeps, carry_over, message_starts
@@ -25,11 +25,13 @@ from meshcut.solver.region import Region
 from meshcut.solver.timing import Stopwatch
 
 _PASSES_PER_TRY = 24
-_TRIES_PER_ROUND = 2
+_TRIES_PER_ROUND = 3
 _MOST_EFFORT = 16
 # A cut costs some thousands of passes, so the sweeps get about as long to make headway.
 _IDLE_PASSES_BEFORE_CUT = 2000
-_IDLE_PASSES_IF_FRUSTRATED = 600
+_CROWDED = 32
+_POINTS_PER_RIVAL = 16
+_FEW_POINTS = 20_000
 
 
 class Method(Enum):
@@ -61,8 +63,7 @@ class Search(ABC):
         self.region, self.method, self.logits, self.mesh = region, method, logits, mesh
         self.upper = self.energy_at(logits)
         self.lower = energy_floor(region.problem, region.size)
-        # Once for the sums of messages, and once for a flip of the fields.
-        self.rounding = 2 * float(errors_of_sums(region.problem)[: region.size].sum())
+        self.rounding = mesh_allowance(region.problem, region.size)
         self.ended: Status | None = None
         self.wants_cut = method is not Method.SWEEPS
         self.cuts = self.passes = 0
@@ -130,7 +131,7 @@ class Search(ABC):
             below, above = cell_discounts(self.region.problem, mesh, budget, self.anchored)
             discount = np.maximum(below, above)
             discounted = energy.discounted(discount)
-        contenders, passes = np.zeros(len(mesh.q), dtype=np.bool_), 0.0
+        beliefs, passes = np.full(len(energy.unary), np.inf), 0.0
         if self.wants_cut:
             assert self.region.flipped is not None
             with phase("cuts"):
@@ -140,15 +141,14 @@ class Search(ABC):
         else:
             with phase("sweeps"):
                 chosen, bound, sweeps = self._sweep(discounted, discount, target, budget)
-            point = energy.labels.point
-            contenders[point[sweeps.beliefs < discount[point] / 2]] = True
-            passes = sweeps.visits / self.region.size
-        contenders[mesh.start[:-1] + chosen] = True
-        owed = discount[mesh.start[:-1] + chosen]
+            beliefs, passes = sweeps.beliefs, sweeps.visits / self.region.size
+        at = mesh.start[:-1] + chosen
+        owed, slack = discount[at], discounted.at(chosen) - bound
+        contenders = rivals(energy.labels, discount, beliefs)
+        contenders[at] = True
         budget.check()
         self._learn(Outcome(energy, chosen, owed, below, above, contenders), target, budget)
         # Whether the messages, more than the mesh, are what keeps the gap open.
-        slack = discounted.at(chosen) - bound
         unsettled = slack > (owed.sum() if self.mesh is not mesh else 0.05 * self.gap)
         self._pace(target, passes, unsettled, mesh_changed=self.mesh is not mesh)
 
@@ -215,16 +215,36 @@ class Search(ABC):
         elif not (unsettled or mesh_changed):
             self.end(Status.STALLED)
         else:
-            effort = self._effort
-            self._effort = min(2 * effort, _MOST_EFFORT) if unsettled else max(effort // 2, 1)
+            most_effort, patience = _MOST_EFFORT, _IDLE_PASSES_BEFORE_CUT
+            if self.region.flipped is None:
+                # Frustration usually leaves a gap that no effort closes, so try hard only if cheap.
+                small = len(self.mesh.q) < _FEW_POINTS
+                most_effort, patience = (_MOST_EFFORT, 600) if small else (2, 250)
+            effort = 2 * self._effort if unsettled else self._effort // 2
+            self._effort = min(max(effort, 1), most_effort)
             if self.gap < 0.7 * self._gap_when_busy:
                 self._idle_passes, self._gap_when_busy = 0.0, self.gap
             elif unsettled:
                 self._idle_passes += max(passes, 100)
-                frustrated = self.region.flipped is None
-                patience = _IDLE_PASSES_IF_FRUSTRATED if frustrated else _IDLE_PASSES_BEFORE_CUT
                 if self._idle_passes > patience:
                     self._on_stall()
+
+
+def rivals(labels: Labels, discount: Floats, beliefs: Floats) -> Flags:
+    """The points that their discount brings near the best of their variable.
+
+    Along a soft mode that is most of them, so a crowded variable names only its strongest few.
+    """
+    advantage = np.empty(len(discount))
+    advantage[labels.point] = discount[labels.point] / 2 - beliefs
+    named = advantage > 0
+    counts = labels.counts
+    crowd = np.flatnonzero(named & np.repeat(counts >= _CROWDED, counts))
+    variable = np.searchsorted(np.cumsum(counts), crowd, side="right")
+    strongest_first = crowd[np.lexsort((-advantage[crowd], variable))]
+    rank = np.arange(len(crowd)) - np.searchsorted(variable, variable)
+    named[strongest_first[rank >= counts[variable] // _POINTS_PER_RIVAL]] = False
+    return named
 
 
 def weak_cells(outcome: Outcome, negligible: float) -> Flags:

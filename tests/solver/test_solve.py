@@ -255,3 +255,12 @@ def test_progress_narrows_and_the_library_is_silent(capsys):
     assert result.stats.history[-1] == (result.log_z, result.log_z_upper)
     assert capsys.readouterr() == ("", "")
     assert pickle.loads(pickle.dumps(result)).gap == result.gap
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_allowance_covers_a_long_sum_on_top_of_a_hubs_entropy(engine):
+    leaves = 2000
+    edges = [(0, leaf) for leaf in range(1, leaves + 2)]
+    model = Model([0, 1e-4] + [1e-9] * leaves, edges, [1e-4] + [1e-16] * leaves)
+    counting = Counting([1, 0] + [1e-12] * leaves, [1e-3] + [1e-9] * leaves)
+    assert solve(model, 1e-13, counting=counting, engine=engine).gap > 0
