@@ -1,7 +1,11 @@
 """The stationary point of the Bethe free energy beside given marginals, to full precision."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, gmres
+from scipy.special import log_expit
 
 from meshcut.arrays import Floats
 from meshcut.energy import edge
@@ -16,8 +20,14 @@ _MOST_STEPS = 40
 _RIGID_WEIGHT = 20.0
 
 
-def nearby_fixed_point(problem: Problem, logits: Floats) -> tuple[Floats, Floats]:
-    """Its logits and its cavity fields, of shape (m, 2), or an error if none is within `NEARNESS`.
+class FixedPoint(NamedTuple):
+    logits: Floats
+    cavities: Floats  # shape (m, 2)
+    log_z: float
+
+
+def nearby_fixed_point(problem: Problem, logits: Floats) -> FixedPoint:
+    """The fixed point beside these logits, or an error if none is within `NEARNESS`.
 
     Newton's method on the equations of belief propagation finds saddles as well as minima, and
     stays well conditioned on strong edges, where the gradient of F does not.
@@ -44,7 +54,19 @@ def nearby_fixed_point(problem: Problem, logits: Floats) -> tuple[Floats, Floats
             f"was found within {NEARNESS:g} of these marginals; pass a converged result of "
             "loopy_bp, or one of solve, on this model and with the default counting numbers"
         )
-    return found, cavities
+    return FixedPoint(found, cavities, _bethe_log_z(problem, found, fields))
+
+
+def _bethe_log_z(problem: Problem, logits: Floats, fields: Floats) -> float:
+    """From the messages, because F multiplies the rounding of a rigid edge's logits by W.
+
+    Each edge adds the log of the mean of exp(W x x′ − m x − m′ x′) under its ends' beliefs.
+    """
+    off, on = log_expit(-logits)[problem.edges].T, (log_expit(logits)[problem.edges] - fields).T
+    of_edges = np.logaddexp(
+        off[0] + np.logaddexp(off[1], on[1]), on[0] + np.logaddexp(off[1], on[1] + problem.weights)
+    )
+    return math.fsum(np.concatenate([[problem.offset], np.logaddexp(0, logits), of_edges]))
 
 
 def _newton_step(problem: Problem, cavities: Floats, change: Floats) -> Floats:

@@ -10,7 +10,6 @@ from meshcut.baselines.fixed_point import nearby_fixed_point
 from meshcut.baselines.loop_graph import Loops, core_edges, find_branches, list_loops
 from meshcut.baselines.loop_terms import log_terms, sign_condition
 from meshcut.baselines.result import Estimate
-from meshcut.energy.evaluate import energy
 from meshcut.energy.objective import unobserved_logits
 from meshcut.energy.problem import Reduction
 from meshcut.errors import ArgumentError, LimitError
@@ -75,7 +74,7 @@ def loop_series(
     problem = reduction.problem
     cutoff = len(model.edges) if max_edges is None else whole_number(max_edges, "max_edges")
     max_work = positive_number(max_work, "max_work")
-    logits, cavities = nearby_fixed_point(problem, _logits_of(model, result))
+    logits, cavities, bethe_log_z = nearby_fixed_point(problem, _logits_of(model, result))
 
     core = np.flatnonzero(problem.weights)
     core = core[core_edges(problem.size, problem.edges[core])]
@@ -96,7 +95,7 @@ def loop_series(
         )
 
     logs, signs = log_terms(logits, edges, weights, cavities[core], branches, loops)
-    bethe_log_z, correction = -energy(problem, logits), _log_of_one_plus(logs, signs)
+    correction = _log_of_one_plus(logs, signs)
     bound, message = sign_condition(logits, edges, weights)
     if math.isnan(correction):
         message = f"The terms sum to -1 or less, up to rounding, so log Z is not given. {message}"

@@ -95,6 +95,17 @@ def test_degenerate_and_extreme_models(model):
     assert series.log_z == pytest.approx(enumerate_exactly(model)[0], abs=1e-9)
 
 
+@pytest.mark.parametrize("strength", [1e4, 1e6, 1e8])
+def test_rigid_edges_cost_only_their_own_rounding(strength):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        couplings = rng.uniform(0.1, 1, 3) * strength
+        model = Model.from_ising(rng.normal(size=4), [[0, 1], [1, 2], [1, 3]], couplings)
+        series = loop_series(model, loopy_bp(model, max_iterations=10))
+        assert series.bethe_bound == "exact"
+        assert series.bethe_log_z == pytest.approx(enumerate_exactly(model)[0], rel=1e-14)
+
+
 def test_a_long_ring_is_one_loop():
     size = 5000
     ring = np.column_stack([np.arange(size), np.roll(np.arange(size), 1)])
