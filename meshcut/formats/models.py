@@ -71,10 +71,7 @@ def read(
     model: Model = _module(options).read(source, options)
     if name not in _FACTOR_FORMATS:
         model = model._with(observed=observe(model.observed, model.labels, options))
-    if beta is None:
-        return model
-    scaled = Model(beta * model.theta, model.edges, beta * model.weights, beta * model.offset)
-    return scaled._with(observed=model.observed, shape=model.shape, labels=model.labels)
+    return model if beta is None else model._scaled(beta)
 
 
 def write(

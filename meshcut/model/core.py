@@ -136,6 +136,16 @@ class Model:
         forest = signed_forest(len(self.theta), self.edges[free_edges], self.weights[free_edges])
         return "frustrated" if len(forest.conflicts) else "balanced"
 
+    def _scaled(self, beta: float) -> "Model":
+        """The model whose weights are the β-th power of this one's."""
+        if beta == 1:
+            return self
+        try:
+            scaled = Model(beta * self.theta, self.edges, beta * self.weights, beta * self.offset)
+        except ModelError as cause:
+            raise ModelError(f"at beta = {beta:g}, {cause}") from None
+        return scaled._with(observed=self.observed, shape=self.shape, labels=self.labels)
+
     def _with(
         self,
         *,

@@ -76,7 +76,7 @@ def cross(
         raise ArgumentError(f"the study has {total} rows, past the limit of {MOST_ROWS}; split it")
     cases = []
     for (name, model), scale in itertools.product(named.items(), betas):
-        scaled = _scaled(model, scale)
+        scaled = model._scaled(scale)
         for label, numbers in countings[name].items():
             rows = (Row(model=name, counting=label, beta=scale, **column) for column in columns)
             cases.append(Case(scaled, numbers, tuple(rows)))
@@ -209,16 +209,6 @@ def _describe(counting: Counting) -> str:
     if node != 1:
         return f"c={node:g} rho={edge:g}"
     return {1.0: "bethe", np.inf: "mean-field"}.get(edge, f"rho={edge:g}")
-
-
-def _scaled(model: Model, beta: float) -> Model:
-    """The model whose weights are the β-th power of this one's."""
-    if beta == 1:
-        return model
-    scaled = Model(
-        beta * model.theta, model.edges, beta * model.weights, beta * model.offset, model.labels
-    )
-    return scaled._with(observed=model.observed, shape=model.shape)
 
 
 def _counting_digest(counting: Counting, model: Model) -> str:

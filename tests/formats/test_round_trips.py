@@ -185,3 +185,9 @@ def test_convert_asks_for_the_format_and_says_what_it_assumed(saved):
     done = CliRunner().invoke(main, [*arguments, "--format", "gset"])
     assert done.stdout.startswith("MARKOV")
     assert "beta = 1 assumed" in done.stderr
+
+
+def test_a_beta_that_makes_a_parameter_too_large_is_named(tmp_path):
+    meshcut.write(Model([2], [], []), tmp_path / "m.npz")
+    with pytest.raises(MeshcutError, match=r"at beta = 1e\+100, theta\[0\]"):
+        meshcut.read(tmp_path / "m.npz", beta=1e100)
