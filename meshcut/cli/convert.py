@@ -25,5 +25,9 @@ def command(
     what the new format cannot hold, is said on standard error.
     """
     from meshcut.formats import write
+    from meshcut.formats.atomic import protect_inputs
 
+    # A table may be rewritten in place, but not replaced by one of another kind.
+    protect_inputs([reading["evidence"], reading["nodes"]], [output])
+    protect_inputs([reading["evidence"], model], [nodes_output])
     write(load_model(model, reading), output, format=to, nodes=nodes_output, on_note=show_note)

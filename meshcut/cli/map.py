@@ -34,7 +34,7 @@ def command(
     from meshcut.formats.results import write_map
     from meshcut.formats.streams import write_text
 
-    best = map_assignment(load_model(path, reading), memory_limit=memory_limit)
+    best = map_assignment(load_model(path, reading, outputs), memory_limit=memory_limit)
     record = {
         "format": "meshcut-assignment",
         "version": 1,

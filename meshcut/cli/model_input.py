@@ -1,7 +1,7 @@
 """The options with which every command reads a model."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -63,8 +63,10 @@ def show_note(sentence: str) -> None:
     click.echo(f"Note: {sentence}", err=True)
 
 
-def load_model(path: Any, reading: dict[str, Any]) -> "Model":
-    """Read a model, and say on standard error what was assumed."""
+def load_model(path: Any, reading: dict[str, Any], outputs: Iterable[object] = ()) -> "Model":
+    """Read a model, and say on standard error what was assumed. No output may be an input."""
     from meshcut.formats import read
+    from meshcut.formats.atomic import protect_inputs
 
+    protect_inputs([path, reading["evidence"], reading["nodes"]], outputs)
     return read(str(path), on_note=show_note, **reading)

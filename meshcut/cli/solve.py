@@ -56,7 +56,7 @@ def command(
     from meshcut import Status, save_solution, solve
     from meshcut.formats import plain_data, results
 
-    model = load_model(path, reading)
+    model = load_model(path, reading, outputs)
     # First, because a frustrated model is refused here, and no long solve should be lost to that.
     if map_files := [file for file in outputs if result_kind(file) == "map"]:
         from meshcut import map_assignment

@@ -1,6 +1,5 @@
 """`meshcut study`: the answer, its error and its cost on meshes of several resolutions."""
 
-import os
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -93,13 +92,10 @@ def command(
     if json not in (None, "-") and not str(json).lower().endswith(".json"):
         raise click.UsageError(f"--json takes a name that ends in .json, or none; not {json!r}.")
     json_file = None if json == "-" else json
-    _protect_inputs(
-        [*paths, reading["evidence"], reading["nodes"]],
-        [settings["csv"], settings["plot"], json_file],
-    )
+    outputs = [settings["csv"], settings["plot"], json_file]
     betas = reading["beta"]
     reading = {**reading, "beta": 1.0 if betas else None}
-    models = {name: load_model(path, reading) for name, path in file_names(paths).items()}
+    models = {name: load_model(path, reading, outputs) for name, path in file_names(paths).items()}
     countings = {
         text if text[0].isalpha() else f"rho={text}": partial(options.resolve_counting, text)
         for text in counting
@@ -123,14 +119,6 @@ def command(
     if failed := sum(row.status == FAILED for row in result.rows):
         click.echo(f"{failed} of {len(result.rows)} rows failed.", err=True)
         raise SystemExit(_EXIT_ROWS_FAILED)
-
-
-def _protect_inputs(inputs: list[str | None], outputs: list[str | None]) -> None:
-    """Not even --overwrite replaces a file that the study reads."""
-    read = {os.path.realpath(path) for path in inputs if path}
-    for output in outputs:
-        if output and os.path.realpath(output) in read:
-            raise click.UsageError(f"{output} is one of the study's inputs; write to another file.")
 
 
 # The list of scales above takes the place of the one that every command can read a model with.

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +15,19 @@ def checked_path(path: object, name: str = "path") -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise ArgumentError(f"{name} must be a file name, not {path!r:.60}")
     return Path(path)
+
+
+def protect_inputs(inputs: Iterable[object], outputs: Iterable[object]) -> None:
+    """Refuse an output that would replace an input. Whatever names no file is passed over."""
+
+    def files(names: Iterable[object]) -> dict[str, object]:
+        paths = (name for name in names if isinstance(name, str | os.PathLike) and name != "-")
+        return {os.path.realpath(checked_path(path)): path for path in paths}
+
+    read = files(inputs)
+    for target, name in files(outputs).items():
+        if target in read:
+            raise ArgumentError(f"{name} is one of the inputs; write to another file")
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from meshcut.arrays import finite_number
 from meshcut.energy.problem import Reduction
 from meshcut.errors import ArgumentError
 from meshcut.formats import read
+from meshcut.formats.atomic import protect_inputs
 from meshcut.mesh.points import AdaptivePlan, MeshPlan
 from meshcut.meshes.boxes import checked_box
 from meshcut.meshes.plan import checked_epsilon, checked_points
@@ -59,8 +60,9 @@ def plan_of(row: Row) -> MeshPlan | AdaptivePlan:
 
 
 def cross(
-    models: Any, mesh: Any, epsilon: Any, points: Any, box: Any, counting: Any, beta: Any
-) -> tuple[list[Case], dict[str, Any]]:
+    models: Any, mesh: Any, epsilon: Any, points: Any, box: Any, counting: Any, beta: Any,
+    outputs: Iterable[object],
+) -> tuple[list[Case], dict[str, Any]]:  # fmt: skip
     """The cases, and the settings by which a resumed study is recognised."""
     columns = _mesh_columns(
         _distinct(_mesh_name, mesh),
@@ -69,7 +71,7 @@ def cross(
         _distinct(checked_box, box),
     )
     betas = _distinct(lambda value: finite_number(value, "beta"), beta) or [1.0]
-    named = _named_models(models)
+    named = _named_models(models, outputs)
     countings = {name: _named_countings(counting, model) for name, model in named.items()}
     total = sum(map(len, countings.values())) * len(betas) * len(columns)
     if total > MOST_ROWS:
@@ -161,7 +163,7 @@ def file_names(paths: Iterable[str | os.PathLike[str]]) -> dict[str, str]:
     }
 
 
-def _named_models(models: Any) -> dict[str, Model]:
+def _named_models(models: Any, outputs: Iterable[object]) -> dict[str, Model]:
     if isinstance(models, Mapping):
         named = {str(name): model for name, model in models.items()}
         if len(named) < len(models):
@@ -176,6 +178,7 @@ def _named_models(models: Any) -> dict[str, Model]:
         }
     if not named:
         raise ArgumentError("a study needs at least one model")
+    protect_inputs(named.values(), outputs)
     for name, model in named.items():
         if isinstance(model, str | os.PathLike):
             named[name] = read(model)

@@ -68,7 +68,7 @@ def study(
         executor = executor.get_executor(pure=False)  # a Dask client's own futures are another kind
     if progress is not None and not callable(progress):
         raise ArgumentError(f"progress must be None or a function, not {progress!r}")
-    cases, settings = cross(models, mesh, epsilon, points, box, counting, beta)
+    cases, settings = cross(models, mesh, epsilon, points, box, counting, beta, [csv, json, plot])
     if plot is not None:
         check_case_count(len(cases))
     settings |= {"reference_epsilon": reference_epsilon, **limits._asdict()}

@@ -299,3 +299,26 @@ def test_table_cells_are_neither_markup_nor_wrapped(capsys):
     terminal.print_table(["[red]", "n"], [(cell, 1) for cell in cells])
     lines = capsys.readouterr().out.splitlines()
     assert [line[:-1].rstrip() for line in lines] == ["[red]", *cells]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "solve tree.uai --evidence seen.json --output ./seen.json",
+        "map tree.uai --evidence seen.json --output seen.json",
+        "convert edges.csv other.csv --nodes-output edges.csv",
+        "convert edges.csv nodes.csv --nodes nodes.csv",
+    ],
+)
+def test_no_output_replaces_an_input(line):
+    Path("seen.json").write_text('{"0": 1}')
+    meshcut.write(TREE, "edges.csv", nodes="nodes.csv")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert "is one of the inputs" in run(line, status=2).stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_tables_can_be_converted_in_place():
+    meshcut.write(TREE, "edges.csv", nodes="nodes.csv")
+    run("convert edges.csv edges.csv --nodes nodes.csv --nodes-output nodes.csv --beta 2")
+    assert meshcut.read("edges.csv", nodes="nodes.csv").theta.tolist() == [0.4, -2, 4, 1]

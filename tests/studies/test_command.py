@@ -85,7 +85,7 @@ def test_failed_rows_are_shown_and_set_the_exit_status(study, monkeypatch):
         ("--epsilon 1 missing.uai", "missing.uai"),
         ("b.npz --mesh minsum minsun", "minsun"),
         ("b.npz --json [a].uai --overwrite", "ends in .json"),
-        ("b.npz --csv b.npz --overwrite", "is one of the study's inputs"),
+        ("b.npz --csv b.npz --overwrite", "is one of the inputs"),
         ("b.npz --jobs 2 --scheduler unused", "not both"),
         ("b.npz --mesh minsum --counting trw", "only for the Bethe"),
     ],

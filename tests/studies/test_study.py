@@ -182,3 +182,12 @@ def test_bad_arguments_are_refused_before_any_file_is_made(
     with pytest.raises(MeshcutError, match=message):
         meshcut.study(**{"models": random_model(0), **keywords})
     assert not list(tmp_path.iterdir())
+
+
+def test_not_even_overwrite_replaces_a_model_file(tmp_path):
+    path = tmp_path / "model.csv"
+    meshcut.write(OPEN, path)
+    before = path.read_bytes()
+    with pytest.raises(MeshcutError, match="one of the inputs"):
+        meshcut.study(iter([path]), epsilon=1, csv=str(path), overwrite=True)
+    assert path.read_bytes() == before
