@@ -60,6 +60,8 @@ def read(
     name = _named_format(path, format)
     if evidence is not None and not isinstance(evidence, Mapping):
         checked_path(evidence, "evidence, unless it is a mapping such as {label: 1},")
+    if nodes is not None:
+        checked_path(nodes, "nodes")
     if [path, evidence, nodes].count(STANDARD_STREAM) > 1:
         raise ArgumentError("only one of the model, evidence and nodes can be standard input")
     beta = None if beta is None else finite_number(beta, "beta")

@@ -70,6 +70,8 @@ def read_source(path: PathLike) -> Source:
     file = checked_path(path)
     is_stdin = path == STANDARD_STREAM
     name = "standard input" if is_stdin else str(path)
+    if is_stdin and sys.stdin is None:
+        raise FormatError("cannot read standard input: it is closed; give a file name")
     try:
         if not is_stdin:
             check_limit(os.stat(file).st_size, "bytes", name)
@@ -107,6 +109,8 @@ def _read_all(stream: IO[bytes], name: str, packed: IO[bytes] | None = None) -> 
 def output_stream(path: PathLike) -> Iterator[IO[bytes]]:
     """An atomically written file, compressed if its name says so, or standard output for "-"."""
     if path == STANDARD_STREAM:
+        if sys.stdout is None:
+            raise FormatError("cannot write standard output: it is closed; give a file name")
         sys.stdout.flush()
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()

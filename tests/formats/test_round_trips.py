@@ -191,3 +191,17 @@ def test_a_beta_that_makes_a_parameter_too_large_is_named(tmp_path):
     meshcut.write(Model([2], [], []), tmp_path / "m.npz")
     with pytest.raises(MeshcutError, match=r"at beta = 1e\+100, theta\[0\]"):
         meshcut.read(tmp_path / "m.npz", beta=1e100)
+
+
+def test_closed_standard_streams_are_named(monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    monkeypatch.setattr("sys.stdout", None)
+    with pytest.raises(MeshcutError, match="standard input: it is closed"):
+        meshcut.read("-")
+    with pytest.raises(MeshcutError, match="standard output: it is closed"):
+        meshcut.write(Model([1], [], []), "-", format="uai")
+
+
+def test_nodes_must_name_a_file():
+    with pytest.raises(MeshcutError, match="nodes must be a file name"):
+        meshcut.read(STORED / "model-1.csv", nodes=np.zeros(3))
