@@ -92,11 +92,13 @@ class Model:
         return interop.from_grid(theta, weight)
 
     @classmethod
-    def from_networkx(cls, graph: Any, *, theta: str = "theta", weight: str = "weight") -> "Model":
+    def from_networkx(
+        cls, graph: Any, *, theta: str | None = "theta", weight: str | None = "weight"
+    ) -> "Model":
         """An undirected graph whose nodes are the labels. The options name its attributes.
 
-        A missing θ is 0 and a missing weight is 1. The node attribute "observed" is evidence, and
-        the graph attribute "offset" the offset.
+        A missing θ is 0 and a missing weight is 1, and None treats all as missing. The node
+        attribute "observed" is evidence, and the graph attribute "offset" the offset.
         """
         from meshcut.model import interop
 

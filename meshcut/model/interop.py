@@ -1,7 +1,7 @@
 """Models from matrices, arrays, networkx graphs and dimod objects, and back to networkx."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -74,7 +74,7 @@ def from_grid(theta: ArrayLike, weight: Any) -> Model:
     return model._with(shape=fields.shape)
 
 
-def from_networkx(graph: Any, theta: str, weight: str) -> Model:
+def from_networkx(graph: Any, theta: str | None, weight: str | None) -> Model:
     import networkx
 
     if not isinstance(graph, networkx.Graph):
@@ -85,20 +85,23 @@ def from_networkx(graph: Any, theta: str, weight: str) -> Model:
             "graph.to_undirected(), or networkx.MultiGraph of its edges to add both directions"
         )
     for name, argument, items in ((theta, "theta", graph.nodes), (weight, "weight", graph.edges)):
-        if name != argument and len(items) and not any(name in data for data in items.values()):
+        if not isinstance(name, Hashable):
+            raise ArgumentError(f"{argument} must name an attribute of graph, not {name!r:.60}")
+        is_renamed = name not in (argument, None)
+        if is_renamed and len(items) and not any(name in data for data in items.values()):
             raise ArgumentError(f"{argument}={name!r}, but nothing in graph has that attribute")
     indices = {node: index for index, node in enumerate(graph)}
-    fields = [_attribute(x, theta, node) for node, x in graph.nodes(data=theta, default=0.0)]
+    fields = [_attribute(data.get(theta, 0.0), theta, node) for node, data in graph.nodes.items()]
     edges, weights = [], []
-    for u, v, value in graph.edges(data=weight, default=1.0):
+    for u, v, data in graph.edges(data=True):
         edges.append((indices[u], indices[v]))
-        weights.append(_attribute(value, weight, u, v))
+        weights.append(_attribute(data.get(weight, 1.0), weight, u, v))
     model = Model(fields, edges, weights, graph.graph.get("offset", 0.0), list(graph))
     evidence = {node: state for node, state in graph.nodes(data="observed") if state is not None}
     return model.condition(evidence) if evidence else model
 
 
-def _attribute(value: Any, name: str, *nodes: Any) -> float:
+def _attribute(value: Any, name: str | None, *nodes: Any) -> float:
     if isinstance(value, int | float) and abs(value) <= LARGEST_PARAMETER:
         return float(value)
     owner = f"node {nodes[0]!r}" if len(nodes) == 1 else f"edge {nodes!r}"

@@ -73,6 +73,12 @@ def test_networkx_round_trip_keeps_everything():
     assert scored_states(found)[1] == pytest.approx(scored_states(model)[1])
 
 
+def test_none_ignores_a_networkx_attribute():
+    graph = Model([1, 2], [(0, 1)], [5]).to_networkx()
+    model = Model.from_networkx(graph, theta=None, weight=None)
+    assert (model.theta.tolist(), model.weights.tolist()) == ([0, 0], [1])
+
+
 def test_networkx_defaults_and_parallel_edges():
     model = Model.from_networkx(nx.MultiGraph([("a", "b"), ("b", "a", {"weight": 2})]))
     assert (model.theta.tolist(), model.weights.tolist()) == ([0, 0], [3])
@@ -94,6 +100,7 @@ def test_networkx_defaults_and_parallel_edges():
         (lambda: Model.from_networkx(nx.Graph([("Zoë", "Zoë")])), "self-loop on variable 'Zoë'"),
         (lambda: Model.from_networkx(nx.Graph([("a", "b", {"weight": "x"})])), r"\('a', 'b'\)"),
         (lambda: Model.from_networkx(nx.path_graph(2), weight="J"), "nothing in graph has"),
+        (lambda: Model.from_networkx(nx.path_graph(2), theta=[1, 2]), "must name an attribute"),
         (lambda: Model.from_networkx({0: [1]}), "networkx graph"),
         (lambda: Model.from_bqm({(0, 1): 1}), "BinaryQuadraticModel"),
     ],
