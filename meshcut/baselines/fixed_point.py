@@ -11,6 +11,7 @@ from meshcut.arrays import Floats
 from meshcut.energy import edge
 from meshcut.energy.evaluate import edge_fields, sigmoid
 from meshcut.energy.problem import Problem
+from meshcut.energy.rounding import UNIT_ROUNDOFF
 from meshcut.errors import ArgumentError
 from meshcut.jit import kernel
 
@@ -23,6 +24,7 @@ _RIGID_WEIGHT = 20.0
 class FixedPoint(NamedTuple):
     logits: Floats
     cavities: Floats  # shape (m, 2)
+    errors: Floats  # how far each edge's equations may be from holding, rounding included
     log_z: float
 
 
@@ -54,7 +56,8 @@ def nearby_fixed_point(problem: Problem, logits: Floats) -> FixedPoint:
             f"was found within {NEARNESS:g} of these marginals; pass a converged result of "
             "loopy_bp, or one of solve, on this model and with the default counting numbers"
         )
-    return FixedPoint(found, cavities, _bethe_log_z(problem, found, fields))
+    errors = (np.abs(change) + 4 * UNIT_ROUNDOFF * end_scale).sum(axis=1)
+    return FixedPoint(found, cavities, errors, _bethe_log_z(problem, found, fields))
 
 
 def _bethe_log_z(problem: Problem, logits: Floats, fields: Floats) -> float:

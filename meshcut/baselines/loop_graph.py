@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from meshcut.arrays import Flags, Ints
+from meshcut.arrays import Flags, Floats, Ints
 from meshcut.jit import kernel
 from meshcut.model.graph import adjacency
 
@@ -70,6 +70,21 @@ def find_branches(count: int, edges: Ints) -> Branches:
     at_junctions = at_junctions[np.argsort(of_edge[at_junctions >> 1], kind="stable")]
     tips[of_edge[at_junctions[::2] >> 1]] = edges.ravel()[at_junctions].reshape(-1, 2)
     return Branches(of_edge.astype(np.int64), tips, np.bincount(of_edge, minlength=number))
+
+
+def sum_over_loops(values: Floats, branches: Branches, loops: Loops) -> Floats:
+    """For each loop, the sum of its edges' values."""
+    sums = np.zeros(len(loops.start) - 1)
+    of_branches = np.bincount(branches.of_edge, values, len(branches.ends)).astype(np.float64)
+    _add_up(*loops, of_branches, sums)
+    return sums
+
+
+@kernel
+def _add_up(start: Ints, members: Members, values: Floats, sums: Floats) -> None:
+    for k in range(len(sums)):
+        for branch in members[start[k] : start[k + 1]]:
+            sums[k] += values[branch]
 
 
 def list_loops(count: int, branches: Branches, max_edges: int, max_work: float) -> Loops | None:

@@ -7,7 +7,13 @@ import numpy as np
 
 from meshcut.arrays import Floats, Ints, positive_number, whole_number
 from meshcut.baselines.fixed_point import nearby_fixed_point
-from meshcut.baselines.loop_graph import Loops, core_edges, find_branches, list_loops
+from meshcut.baselines.loop_graph import (
+    Loops,
+    core_edges,
+    find_branches,
+    list_loops,
+    sum_over_loops,
+)
 from meshcut.baselines.loop_terms import log_terms, sign_condition
 from meshcut.baselines.result import Estimate
 from meshcut.energy.objective import unobserved_logits
@@ -18,7 +24,7 @@ from meshcut.solution import Solution
 
 __all__ = ["LoopSeries", "loop_series"]
 
-_LOST_IN_ROUNDING = 1e-9  # of the sum of the terms' sizes
+_LOST_IN_ROUNDING = 1e-6  # the share of 1 + Σ terms that cancellation may leave in doubt
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +80,7 @@ def loop_series(
     problem = reduction.problem
     cutoff = len(model.edges) if max_edges is None else whole_number(max_edges, "max_edges")
     max_work = positive_number(max_work, "max_work")
-    logits, cavities, bethe_log_z = nearby_fixed_point(problem, _logits_of(model, result))
+    logits, cavities, errors, bethe_log_z = nearby_fixed_point(problem, _logits_of(model, result))
 
     core = np.flatnonzero(problem.weights)
     core = core[core_edges(problem.size, problem.edges[core])]
@@ -95,16 +101,15 @@ def loop_series(
         )
 
     logs, signs = log_terms(logits, edges, weights, cavities[core], branches, loops)
-    correction = _log_of_one_plus(logs, signs)
+    correction = _log_of_one_plus(logs, signs, sum_over_loops(errors[core], branches, loops))
     bound, message = sign_condition(logits, edges, weights)
     if math.isnan(correction):
-        message = f"The terms sum to -1 or less, up to rounding, so log Z is not given. {message}"
+        message = f"The series is negative or lost in rounding, so log Z is not given. {message}"
     branch_of_edge = np.full(len(model.edges), -1)
     branch_of_edge[np.flatnonzero(reduction.kept_edges)[core]] = branches.of_edge
     with np.errstate(over="ignore"):
         terms = signs * np.exp(logs)
-    lengths = branches.lengths.astype(np.int32)[loops.members]
-    sizes = np.add.reduceat(lengths, loops.start[:-1], dtype=np.int32).astype(np.int64)
+    sizes = sum_over_loops(np.ones(len(core)), branches, loops).astype(np.int64)
     return LoopSeries(
         bethe_log_z + correction, bethe_log_z, terms, sizes, complete,
         reduction.variables[variables], bound, message, loops, branch_of_edge,
@@ -121,10 +126,11 @@ def _logits_of(model: Model, result: Solution | Estimate) -> Floats:
     return unobserved_logits(model, result.marginals)
 
 
-def _log_of_one_plus(logs: Floats, signs: Floats) -> float:
+def _log_of_one_plus(logs: Floats, signs: Floats, errors: Floats) -> float:
+    """Each log may be off by its error, which the negative terms magnify as they cancel."""
     largest = float(logs.max(initial=0))
     one, sizes = math.exp(-largest), np.exp(logs - largest)
     total = one + (signs * sizes).sum()
-    return (
-        largest + math.log(total) if total > _LOST_IN_ROUNDING * (one + sizes.sum()) else math.nan
-    )
+    highest = np.minimum(logs - largest + errors, 100.0)  # short of overflow
+    doubt = (np.exp(highest) * -np.expm1(-2 * errors)).sum(where=signs < 0)
+    return largest + math.log(total) if _LOST_IN_ROUNDING * total > doubt else math.nan

@@ -165,6 +165,17 @@ def test_a_stated_sign_is_true():
     assert stated == {"lower", "upper", "exact", None}
 
 
+def test_a_sum_lost_in_cancellation_is_not_given():
+    given = []
+    for coupling in np.r_[np.linspace(1, 12, 45), np.geomspace(1e5, 1e9, 45)]:
+        model = Model.from_ising([0, 0, 0], TRIANGLE, -coupling)
+        series = loop_series(model, Estimate(0.0, np.full(3, 0.5), True))
+        given.append(not math.isnan(series.log_z))
+        if given[-1]:
+            assert series.log_z == pytest.approx(enumerate_exactly(model)[0], abs=1e-7)
+    assert all(given[:20])
+
+
 def test_a_cut_off_sum_below_zero_has_no_log():
     model = Model.from_ising(np.zeros(6), TWO_TRIANGLES, -2.0)
     series = loop_series(model, loopy_bp(model), max_edges=3)
