@@ -17,7 +17,7 @@ from meshcut.solution import Solution, Status
 
 _MOST_NAMED = 3
 _SOFT_LOGIT, _LARGEST_LOGIT = 14.0, 36.0
-_CLEARLY_NEGATIVE = -1e-6
+_LEAST_CURVATURE, _RESIDUALS_OF_MARGIN = 1e-6, 10
 
 
 def findings(model: Model, rows: list[Row], epsilon: float) -> list[str]:
@@ -55,10 +55,8 @@ def findings(model: Model, rows: list[Row], epsilon: float) -> list[str]:
             ending = "did not converge, and stopped"
         elif shortfall <= level:
             ending = "converged"
-        elif _is_saddle(reduction, row.result.marginals):
-            ending = "converged to a saddle point,"
         else:
-            ending = "converged to a local optimum,"
+            ending = f"converged to a {_kind_of_point(reduction, row.result.marginals)},"
         variants[f"{ending} {place(shortfall)}"].append(row.variant)
     for outcome, names in variants.items():
         runs = f"{len(names)} runs" if len(names) > _MOST_NAMED else "; ".join(names)
@@ -74,8 +72,8 @@ def _nats(value: float) -> str:
     return f"{size:.3f} nats" if size >= 0.1 else f"{size:.3g} nats"
 
 
-def _is_saddle(reduction: Reduction, marginals: Floats) -> bool:
-    """Whether F was seen to curve downward there. BP stays on a saddle if its start is symmetric.
+def _kind_of_point(reduction: Reduction, marginals: Floats) -> str:
+    """By F's least curvature, if its sign is clear. BP stays on a saddle from a symmetric start.
 
     Only variables away from 0 and 1 are searched, since the others' logits have lost their digits.
     """
@@ -85,13 +83,18 @@ def _is_saddle(reduction: Reduction, marginals: Floats) -> bool:
     is_soft = np.abs(logits) < _SOFT_LOGIT
     kept = is_soft[problem.edges].all(axis=1) & (across != 0)
     if not kept.any():
-        return False
+        return "local optimum"
     first, second = problem.edges[kept].T
     entries = across[kept] / np.sqrt(diagonal[first]) / np.sqrt(diagonal[second])
     half = sparse.csr_array((entries, (first, second)), shape=(problem.size, problem.size))
+    matrix = half + half.T
     start = np.random.default_rng(0).normal(size=problem.size)
     try:  # with its diagonal scaled to 1, the Hessian is the identity plus these entries
-        lowest = eigsh(half + half.T, 1, which="SA", v0=start, tol=1e-3, maxiter=30)[0][0]
+        (lowest,), direction = eigsh(matrix, 1, which="SA", v0=start, tol=1e-3, maxiter=30)
     except ArpackError:
-        return False
-    return bool(1 + lowest < _CLEARLY_NEGATIVE)
+        return "stationary point"
+    if 1 + lowest < -_LEAST_CURVATURE:
+        return "saddle point"
+    # An unfinished search overestimates the least curvature.
+    margin = _RESIDUALS_OF_MARGIN * np.linalg.norm(matrix @ direction - lowest * direction)
+    return "local optimum" if 1 + lowest > _LEAST_CURVATURE + margin else "stationary point"

@@ -72,6 +72,11 @@ def test_a_saddle_is_not_called_a_local_optimum(run):
     assert "converged to a saddle point" in output
 
 
+def test_a_curvature_too_slight_to_measure_decides_nothing(run):
+    output = run(Model.from_ising(np.zeros(4), CLIQUE, 7.0), "--methods", "meshcut,loopy-bp").stdout
+    assert "converged to a stationary point, 1.386 nats short" in output
+
+
 def test_an_unconverged_run_and_an_open_gap_are_not_called_optima(run):
     model = Model.from_ising([0.1, 0, 0, 0, 0, 0], list(itertools.combinations(range(6), 2)), -2.0)
     arguments = "--methods", "meshcut", "loopy_bp", "--schedules", "parallel", "--time-limit", 1e-9
