@@ -57,9 +57,10 @@ def xi_lower_bound(
     except ValueError as cause:
         raise ArgumentError(f"q_i, q_j and weight must broadcast together: {cause}") from None
     share = -np.expm1(-w)  # α/(1 + α), which cannot overflow
-    differ = first * (1 - second) + second * (1 - first)
-    below = np.maximum(np.exp(-w) + share * differ, np.finfo(np.float64).tiny)
-    return first * second + share * first * (1 - first) * second * (1 - second) / below
+    only_first, only_second = first * (1 - second), second * (1 - first)
+    below = np.maximum(np.exp(-w) + share * (only_first + only_second), np.finfo(np.float64).tiny)
+    # Dividing first keeps the product of two tiny marginals from underflowing.
+    return first * second + share * only_first / below * only_second
 
 
 def is_locally_consistent(

@@ -133,3 +133,9 @@ def test_a_large_block_is_refused():
 def test_bad_input(call, text):
     with pytest.raises(ArgumentError, match=text):
         call()
+
+
+def test_the_bound_on_xi_keeps_its_digits_at_tiny_marginals():
+    # On a rigid edge it tends to q_i q_j / (q_i + q_j), though that product underflows.
+    q = np.geomspace(1e-200, 1e-150, 200)
+    np.testing.assert_allclose(theory.xi_lower_bound(q, q, 700.0), q / 2, rtol=1e-14)
