@@ -1,8 +1,8 @@
 """Array types, and the checks that turn users' arguments into them."""
 
-import math
 import numbers
-from typing import Any, TypeVar
+import sys
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,8 @@ def frozen(array: _Array) -> _Array:
 def finite_floats(values: Any, name: str, error: type[MeshcutError] = ArgumentError) -> Floats:
     """A float64 copy of `values`, or an error that names the first bad entry."""
     try:
+        if values is None:
+            raise TypeError("it is None")
         if np.iscomplexobj(values):
             raise TypeError("they are complex")
         array = np.array(values, dtype=np.float64, order="C")
@@ -54,7 +56,7 @@ def positive_number(value: Any, name: str) -> float:
     if (
         isinstance(value, bool)
         or not isinstance(value, numbers.Real)
-        or not 0 < float(value) < math.inf
+        or not 0 < cast(float, value) <= sys.float_info.max
     ):
         raise ArgumentError(f"{name} must be a finite number above 0, not {value!r}")
     return float(value)

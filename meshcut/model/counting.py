@@ -36,7 +36,7 @@ class Counting:
         if len(zeros):
             where = f" of edge {zeros[0]}" if self._edge.ndim else ""
             raise ArgumentError(
-                f"the edge counting number rho{where} must not be 0; "
+                f"the edge counting number rho{where} must not be 0 or nearly so; "
                 f"use a size of at least {1 / LARGEST_PARAMETER:g}"
             )
 

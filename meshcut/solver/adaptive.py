@@ -14,6 +14,7 @@ from meshcut.budget import Budget, Stopped
 from meshcut.energy.envelope import envelope
 from meshcut.energy.evaluate import sigmoid
 from meshcut.energy.pinning import pin_costs
+from meshcut.energy.propagation import propagate
 from meshcut.engines.flow import Cutter
 from meshcut.engines.ishikawa import graph_size
 from meshcut.mesh.points import Mesh, starts
@@ -24,13 +25,13 @@ from meshcut.solver.progress import Progress
 from meshcut.solver.region import choose_open, split
 from meshcut.solver.rounds import rounds, spare_memory
 from meshcut.solver.search import Method, Search
-from meshcut.solver.squeeze import Squeeze, can_squeeze
+from meshcut.solver.squeeze import PUSHES, Squeeze, can_squeeze
 from meshcut.solver.workers import Workers
 
 _Search = TypeVar("_Search", bound=Search)
 
 _SHARE_FOR_PINNING = 0.1
-_SHARE_FOR_A_SQUEEZE = 0.2
+_SHARE_FOR_A_SQUEEZE = 0.1
 _LEAST_OPEN_SHARE_TO_SQUEEZE = 0.05
 _ROUNDS_IN_A_SQUEEZE = 8  # its usual cost, in first rounds
 _BYTES_PER_OPEN_VARIABLE = 1200
@@ -105,7 +106,7 @@ class AdaptiveRun:
         self._report()
 
     def _left(self) -> float:
-        # Only where rounding has taken the squeeze past its share does the floor come into play.
+        # Only where rounding has taken the squeezes past their share does the floor come into play.
         return max(self._target - self._spent - self._pin_cost, self._target / 2)
 
     def _is_closed(self) -> bool:
@@ -151,21 +152,35 @@ class AdaptiveRun:
         too_slow = len(self._problem.edges) > 5_000 and (
             _ROUNDS_IN_A_SQUEEZE * seconds > self._budget.seconds_left
         )
-        if too_slow or self._is_closed() or any(search.ended for search in self._searches):
+        if too_slow or any(search.ended for search in self._searches):
             return
+        guess: Floats | None = self._progress.point[1]
+        for push in PUSHES:
+            if guess is not None and self._worth_squeezing() and not self._is_closed():
+                guess = self._squeeze(np.clip(guess, self._box.lo, self._box.hi), push)
+
+    def _squeeze(self, guess: Floats, push: float) -> Floats | None:
+        """Narrow the box and return a better guess, or else leave it and return None."""
+        problem, budget = self._problem, self._budget
         for search in self._searches:
             search.drop_tables()
-        guess = np.clip(self._progress.point[1], self._box.lo, self._box.hi)
         with self._phase("squeeze"):
-            squeeze = Squeeze.start(self._problem, self._box, guess, self._workers, self._budget)
+            squeeze = Squeeze.start(problem, self._box, guess, push, self._workers, budget)
         if squeeze is None:
-            return
+            return None
         for _ in self._rounds(squeeze.searches, _SHARE_FOR_A_SQUEEZE * self._target):
             self._progress.end_round()
         self._measure(squeeze.searches)
         with self._phase("squeeze"):
             narrowed = squeeze.finish()
-        del squeeze  # its tables are not needed beside the next ones
-        if narrowed is not None:
-            fields, self._spent = narrowed
-            self._open_box(fields)
+        del squeeze  # its messages are not needed beside the next meshes
+        if narrowed is None:
+            return None
+        self._spent += narrowed.cost
+        self._open_box(narrowed.fields)
+        if not self._searches:
+            return None
+        with self._phase("polish"):
+            polished = propagate(problem, narrowed.guess, 1e-4, 100, budget)[0]
+            self._progress.offer_point(polished)
+        return polished

@@ -18,23 +18,22 @@ from meshcut.solution import Status
 from meshcut.solver.region import Region
 from meshcut.solver.search import Method, Outcome, Search, weak_cells
 
-# The tilt of a field at q = ½. A larger one needs a coarser mesh, but topples more soft clusters.
-PUSH = 0.02
-_MOST_TILT = 0.6
-_FIRST_CELL = 0.6 * PUSH
+# As multiples of the push, which is the tilt of a field at q = ½.
+_MOST_TILT = 30
+_FIRST_CELL = 0.6
 # A cluster that costs less than this for each unit of q is cheaper to lift than to refute.
 _TIE = 1e-4
 _NEGLIGIBLE_DISCOUNT = 1e-10
 
 
-def pushed_up(problem: Problem, logits: Floats, budget: Budget) -> Floats:
+def pushed_up(problem: Problem, logits: Floats, push: float, budget: Budget) -> Floats:
     """The local optimum near these logits once every field is tilted up a little.
 
     F slopes upwards there. The tilt moves every variable by about the same angle.
     """
-    tilt = problem.c * np.minimum(PUSH * np.cosh(np.clip(logits, -20, 20) / 2), _MOST_TILT)
+    tilt = problem.c * push * np.minimum(np.cosh(np.clip(logits, -20, 20) / 2), _MOST_TILT)
     tilted = problem.with_parameters(problem.theta + tilt)
-    return propagate(tilted, logits, 0.02 * PUSH, 100, budget)[0]
+    return propagate(tilted, logits, 0.02 * push, 100, budget)[0]
 
 
 class CeilingSearch(Search):
@@ -42,14 +41,15 @@ class CeilingSearch(Search):
 
     anchored = True
 
-    def __init__(self, region: Region) -> None:
+    def __init__(self, region: Region, push: float) -> None:
+        self._push = push
         super().__init__(region, Method.SWEEPS, region.lo, first_mesh(region.lo, region.hi))
         self.rounding += term_allowance(region.problem)
         self.lower -= self.rounding
         self._anchor(np.ones(region.size, dtype=np.bool_))
 
     def _anchor(self, moved: Flags) -> None:
-        self.mesh = anchor(self.mesh, moved, self.logits, _FIRST_CELL)
+        self.mesh = anchor(self.mesh, moved, self.logits, _FIRST_CELL * self._push)
 
     def _learn(self, outcome: Outcome, target: float, budget: Budget) -> None:
         if self.gap <= target:
@@ -83,9 +83,9 @@ class CeilingSearch(Search):
 
     def _lift(self, better: Flags, point: Floats, budget: Budget) -> None:
         region, start = self.region, np.where(better, point, self.logits)
-        lifted = np.minimum(pushed_up(region.inner, start, budget), region.hi)
+        lifted = np.minimum(pushed_up(region.inner, start, self._push, budget), region.hi)
         rise = logit_angles(lifted) - logit_angles(self.logits)
-        moved = (rise > 0.05 * PUSH) | (better & (rise > 0))
+        moved = (rise > 0.05 * self._push) | (better & (rise > 0))
         if not (moved & better).any():
             lifted, moved = start, better
         # The bound found so far covers a larger box, so it stands.

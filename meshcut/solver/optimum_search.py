@@ -29,7 +29,7 @@ class OptimumSearch(Search):
         with self.stopwatch.phase("polish"):
             self._polished = self._polish(outcome, target, budget)
         with self.stopwatch.phase("refine"):
-            negligible = max(0.8 * target / size, 0.1 * float(outcome.owed.mean()))
+            negligible = max(0.8 * target / size, 0.3 * float(outcome.owed.mean()))
             if self.region.flipped is None:
                 # No mesh closes the part of the gap that frustration opens.
                 negligible = max(negligible, 0.01 * self.gap / size)

@@ -60,12 +60,12 @@ class Progress:
         if value is None:
             value = evaluate.energy(self.problem, logits)
         if self._point is None or value <= self._point[0] + slack:
-            self._point = value, logits
+            self._point = float(value), logits
         return value
 
     def offer_bound(self, bound: float) -> None:
         """Take a lower bound on F that holds up to the rounding allowance."""
-        self.lower = max(self.lower, bound - self.allowance)
+        self.lower = max(self.lower, float(bound) - self.allowance)
 
     def offer_floor(self) -> None:
         self.offer_bound(energy_floor(self.problem, self.problem.size))

@@ -250,7 +250,7 @@ def rivals(labels: Labels, discount: Floats, beliefs: Floats) -> Flags:
 def weak_cells(outcome: Outcome, negligible: float) -> Flags:
     """Flags the point below each cell that charges a contender a large part of its discount."""
     below, above = outcome.below, outcome.above
-    large = np.maximum(negligible, 0.3 * np.maximum(below, above))
+    large = np.maximum(negligible, 0.15 * np.maximum(below, above))
     cells = outcome.contenders & (above > large)
     cells[:-1] |= (outcome.contenders & (below > large))[1:]
     return cells

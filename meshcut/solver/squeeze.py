@@ -17,11 +17,15 @@ from meshcut.energy.problem import Problem
 from meshcut.energy.propagation import propagate
 from meshcut.model.graph import signed_forest
 from meshcut.solution import Status
-from meshcut.solver.ceiling_search import PUSH, CeilingSearch, pushed_up
+from meshcut.solver.ceiling_search import CeilingSearch, pushed_up
 from meshcut.solver.region import split
 from meshcut.solver.workers import Workers
 
-_WALL_SLOPE = 0.1 * PUSH
+# One for each squeeze in turn. A large push needs only a coarse mesh, but topples soft clusters,
+# which then stay open for the next.
+PUSHES = (0.02, 0.005, 0.00125)
+
+_WALL_SLOPE = 0.1  # of the push
 # Far above the rounding in one edge's field, for parameters of at most `_LARGEST_SIZE`.
 _MARGIN = 1e-6
 _LARGEST_SIZE = 1e4
@@ -32,6 +36,7 @@ class Narrowed(NamedTuple):
 
     fields: tuple[Floats, Floats]
     cost: float
+    guess: Floats  # logits near the best point that the searches met
 
 
 def can_squeeze(problem: Problem) -> bool:
@@ -46,15 +51,24 @@ def can_squeeze(problem: Problem) -> bool:
 class Squeeze:
     """The caller advances `searches` in place, as far as it likes, and then calls `finish`."""
 
-    def __init__(self, up: "_Side", down: "_Side", box: Envelope, workers: Workers) -> None:
+    def __init__(
+        self, up: "_Side", down: "_Side", box: Envelope, guess: Floats, workers: Workers
+    ) -> None:
         self._up, self._down, self._box, self._workers = up, down, box, workers
+        self._guess = guess
         self._searches_up = len(up.searches)
         self.searches = up.searches + down.searches
         up.searches, down.searches = [], []
 
     @classmethod
     def start(
-        cls, problem: Problem, box: Envelope, guess: Floats, workers: Workers, budget: Budget
+        cls,
+        problem: Problem,
+        box: Envelope,
+        guess: Floats,
+        push: float,
+        workers: Workers,
+        budget: Budget,
     ) -> "Squeeze | None":
         """None if the problem is frustrated."""
         forest = signed_forest(problem.size, problem.edges, problem.weights)
@@ -62,9 +76,9 @@ class Squeeze:
             return None
         both_ways = forest.flipped, ~forest.flipped
         up, down = workers.locally(
-            [partial(_Side, problem, f, box, guess, budget) for f in both_ways]
+            [partial(_Side, problem, f, box, guess, push, budget) for f in both_ways]
         )
-        return cls(up, down, box, workers)
+        return cls(up, down, box, guess, workers)
 
     def finish(self) -> Narrowed | None:
         """None if the box could not be given walls."""
@@ -79,23 +93,32 @@ class Squeeze:
         rises = up.sign[up.edges] > 0
         lowest = np.maximum(box.lowest_fields, np.where(rises, below, above))
         highest = np.minimum(box.highest_fields, np.where(rises, above, below))
-        return Narrowed((lowest, highest), cost_up + cost_down)
+        # Where one of the two was lifted away from the guess, it found something better.
+        lifted = np.where(np.abs(top - self._guess) > np.abs(bottom - self._guess), top, bottom)
+        return Narrowed((lowest, highest), cost_up + cost_down, lifted)
 
 
 class _Side:
     """One of the two directions, seen as "up" in a flipped, attractive copy of the problem."""
 
     def __init__(
-        self, problem: Problem, flips: Flags, box: Envelope, guess: Floats, budget: Budget
+        self,
+        problem: Problem,
+        flips: Flags,
+        box: Envelope,
+        guess: Floats,
+        push: float,
+        budget: Budget,
     ) -> None:
         self.sign, self.edges = np.where(flips, -1.0, 1.0), problem.edges
         self._original, self._flipped, self._budget = problem, problem.flipped(flips), budget
         bottom, top = np.where(flips, -box.hi, box.lo), np.where(flips, -box.lo, box.hi)
-        self._start = np.clip(pushed_up(self._flipped, self.sign * guess, budget), bottom, top)
+        self._push, pushed = push, pushed_up(self._flipped, self.sign * guess, push, budget)
+        self._start = np.clip(pushed, bottom, top)
         budget.check()
         fields = evaluate.edge_fields(self._flipped, self._start)
         regions = split(self._flipped, self._start, top, fields, self._start < top, budget)
-        self.searches = [CeilingSearch(region) for region in regions]
+        self.searches = [CeilingSearch(region, push) for region in regions]
 
     def ceiling(self, searches: list[CeilingSearch]) -> tuple[Floats, float]:
         """The ceiling in the problem's own logits, and what stopping at it may cost."""
@@ -117,9 +140,10 @@ class _Side:
         """
         problem, original, point = self._flipped, self._original, self.sign * ceiling
         margin = _MARGIN * (1 + np.diff(problem.adjacency.start))
-        tilt = np.maximum(evaluate.energy_gradient(problem, point), 0.0) + _WALL_SLOPE + 2 * margin
+        extra = _WALL_SLOPE * self._push
+        tilt = np.maximum(evaluate.energy_gradient(problem, point), 0.0) + extra + 2 * margin
         tilted = problem.with_parameters(problem.theta + tilt)
-        for tolerance in (0.01 * _WALL_SLOPE, 1e-9):
+        for tolerance in (0.01 * extra, 1e-9):
             self._budget.check()
             point = propagate(tilted, point, tolerance, 200, self._budget)[0]
             self._budget.check()

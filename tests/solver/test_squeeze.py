@@ -19,6 +19,7 @@ from meshcut.energy.envelope import envelope
 from meshcut.energy.evaluate import edge_fields
 from meshcut.energy.problem import Problem
 from meshcut.engines.flow import Cutter
+from meshcut.solver import adaptive
 from meshcut.solver import squeeze as squeeze_module
 from meshcut.solver.squeeze import Squeeze, can_squeeze
 from meshcut.solver.workers import Workers
@@ -27,7 +28,7 @@ from meshcut.solver.workers import Workers
 def squeezed(problem, guess, rounds):
     budget, box = Budget(), envelope(problem)
     with closing(Workers(None, budget)) as workers:
-        squeeze = Squeeze.start(problem, box, np.clip(guess, box.lo, box.hi), workers, budget)
+        squeeze = Squeeze.start(problem, box, np.clip(guess, box.lo, box.hi), 0.02, workers, budget)
         for _ in range(rounds):
             squeeze.searches[:] = [
                 search
@@ -46,7 +47,7 @@ def test_the_narrowed_box_holds_a_point_within_its_cost_of_the_minimum(seed):
     problem = Problem.of(model, as_counting(c, rho))
     least, best = multi_start_minimum(model, c, rho)
     for rounds in (0, 1, 2, 30):
-        fields, cost = squeezed(problem, -logit(np.clip(best, 1e-9, 1 - 1e-9)), rounds)
+        fields, cost, _ = squeezed(problem, -logit(np.clip(best, 1e-9, 1 - 1e-9)), rounds)
         box = envelope(problem, fields=fields)
         inside = multi_start_minimum(model, c, rho, expit(box.lo), expit(box.hi), starts=2)[0]
         assert inside <= least + cost + 1e-9
@@ -61,7 +62,7 @@ def test_a_wrong_guess_on_a_grid_is_lifted_past_the_optimum(seed, guess):
     optimum = edge_fields(
         problem, logit(solve(model, 1e-5, counting=Counting(1, 1 - 1e-12)).marginals)
     )
-    (lowest, highest), cost = squeezed(problem, np.full(196, guess), 40)
+    (lowest, highest), cost, _ = squeezed(problem, np.full(196, guess), 40)
     assert cost < 1e-7
     assert (lowest - 1e-7 <= optimum).all() and (optimum <= highest + 1e-7).all()
 
@@ -69,7 +70,6 @@ def test_a_wrong_guess_on_a_grid_is_lifted_past_the_optimum(seed, guess):
 def test_a_wall_that_does_not_slope_outwards_is_rejected(monkeypatch):
     model = ising_grid(6, 0.6, 0.1)
     assert squeezed(Problem.of(model), np.zeros(36), 30) is not None
-    monkeypatch.setattr(squeeze_module, "_WALL_SLOPE", 1e-3)
     monkeypatch.setattr(
         squeeze_module,
         "propagate",
@@ -92,3 +92,32 @@ def test_the_mesh_does_not_grow_as_epsilon_shrinks():
     loose, tight = solve(model, 1e-4), solve(model, 1e-9)
     assert tight.status == "certified"
     assert tight.stats.points < 1.1 * loose.stats.points
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_repeated_squeezes_keep_the_bracket_of_the_plain_loop(seed, monkeypatch):
+    model, costs = ising_grid(12, 0.6, 0.25, seed), []
+    with monkeypatch.context() as plain:
+        plain.setattr(adaptive, "can_squeeze", lambda _: False)
+        expected = solve(model, 1e-5)
+    finish = Squeeze.finish
+    monkeypatch.setattr(Squeeze, "finish", lambda self: costs.append(finish(self)) or costs[-1])
+    # Pushes this large topple whole domains, so that each squeeze leaves work for the next.
+    monkeypatch.setattr(adaptive, "PUSHES", (1.0, 0.3, 0.02))
+    result = solve(model, 1e-5)
+    assert len(costs) > 1 and result.status == "certified"
+    assert expected.log_z <= result.log_z_upper and result.log_z <= expected.log_z_upper
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_what_an_unfinished_ceiling_may_cost_is_added_to_the_gap(seed, monkeypatch):
+    model = ising_grid(8, 0.7, 0.2, seed)
+    optimum, start = solve(model), Squeeze.start
+    wrong = np.where(optimum.marginals.mean() > 0.5, -9.0, 9.0)
+
+    def misled(problem, box, _, *rest):
+        return start(problem, box, np.clip(wrong, box.lo, box.hi), *rest)
+
+    monkeypatch.setattr(Squeeze, "start", misled)
+    monkeypatch.setattr(adaptive, "_SHARE_FOR_A_SQUEEZE", 1e12)  # no round is needed
+    assert solve(model).log_z_upper >= optimum.log_z
