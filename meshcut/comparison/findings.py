@@ -29,13 +29,14 @@ def findings(model: Model, rows: list[Row], epsilon: float) -> list[str]:
     sentences = []
     if not is_certified:
         sentences.append(
-            f"The Bethe optimum is not certified: it may lie up to {_nats(solution.gap)} above "
+            f"The Bethe optimum is not certified: it may lie about {_nats(solution.gap)} above "
             "meshcut's best point, from which the errors are measured."
         )
     elif truth := result_of(rows, "exact"):
         error = solution.log_z - truth.log_z
         side = "below" if error < 0 else "above"
-        offset = "within epsilon of" if abs(error) <= epsilon else f"{_nats(error)} {side}"
+        farthest = max(abs(error), abs(solution.log_z_upper - truth.log_z))
+        offset = "within epsilon of" if farthest <= epsilon else f"{_nats(error)} {side}"
         sentences.append(
             f"The Bethe approximation itself, at its optimum, is {offset} the true log Z."
         )

@@ -16,7 +16,7 @@ from meshcut.mesh.refine import anchor, first_mesh, logit_angles, refine
 from meshcut.model.graph import signed_forest
 from meshcut.solution import Status
 from meshcut.solver.region import Region
-from meshcut.solver.search import Method, Outcome, Search, weak_cells
+from meshcut.solver.search import Method, Outcome, Search
 
 # As multiples of the push, which is the tilt of a field at q = ½.
 _MOST_TILT = 30
@@ -59,7 +59,7 @@ class CeilingSearch(Search):
         with self.stopwatch.phase("polish"):
             better = self._better_clusters(outcome)
         with self.stopwatch.phase("refine"):
-            cells = weak_cells(outcome, _NEGLIGIBLE_DISCOUNT)
+            cells = outcome.weak_cells(_NEGLIGIBLE_DISCOUNT)
             self.mesh = refine(self.mesh, cells, self.logits)
         if better.any():
             with self.stopwatch.phase("polish"):

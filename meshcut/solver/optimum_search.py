@@ -13,7 +13,7 @@ from meshcut.energy.propagation import propagate
 from meshcut.mesh.refine import first_mesh, refine
 from meshcut.solution import Status
 from meshcut.solver.region import Region
-from meshcut.solver.search import Method, Outcome, Search, weak_cells
+from meshcut.solver.search import Method, Outcome, Search
 
 _POLISHING_SWEEPS = 30
 _DESCENT_SWEEPS = 15
@@ -33,7 +33,7 @@ class OptimumSearch(Search):
             if self.region.flipped is None:
                 # No mesh closes the part of the gap that frustration opens.
                 negligible = max(negligible, 0.01 * self.gap / size)
-            cells = weak_cells(outcome, negligible)
+            cells = outcome.weak_cells(negligible)
             self.mesh = refine(self.mesh, cells, self._polished)
 
     def _polish(self, outcome: Outcome, target: float, budget: Budget) -> Floats:

@@ -20,6 +20,7 @@ from meshcut.mesh.labels import Labels, label, padded
 from meshcut.mesh.matching import match
 from meshcut.mesh.points import Mesh
 from meshcut.mesh.tables import MeshEnergy, tabulate
+from meshcut.mesh.weakness import rivals, weak_cells
 from meshcut.solution import Status
 from meshcut.solver.region import Region
 from meshcut.solver.timing import Stopwatch
@@ -29,8 +30,6 @@ _TRIES_PER_ROUND = 3
 _MOST_EFFORT = 16
 # A cut costs some thousands of passes, so the sweeps get about as long to make headway.
 _IDLE_PASSES_BEFORE_CUT = 2000
-_CROWDED = 32
-_POINTS_PER_RIVAL = 16
 _FEW_POINTS = 20_000
 
 
@@ -49,6 +48,9 @@ class Outcome(NamedTuple):
     below: Floats  # each point's discount for the cell below it, and above it
     above: Floats
     contenders: Flags  # the points that are, or nearly are, the best of their variable
+
+    def weak_cells(self, negligible: float) -> Flags:
+        return weak_cells(self.below, self.above, self.contenders, negligible)
 
 
 class Search(ABC):
@@ -228,29 +230,3 @@ class Search(ABC):
                 self._idle_passes += max(passes, 100)
                 if self._idle_passes > patience:
                     self._on_stall()
-
-
-def rivals(labels: Labels, discount: Floats, beliefs: Floats) -> Flags:
-    """The points that their discount brings near the best of their variable.
-
-    Along a soft mode that is most of them, so a crowded variable names only its strongest few.
-    """
-    advantage = np.empty(len(discount))
-    advantage[labels.point] = discount[labels.point] / 2 - beliefs
-    named = advantage > 0
-    counts = labels.counts
-    crowd = np.flatnonzero(named & np.repeat(counts >= _CROWDED, counts))
-    variable = np.searchsorted(np.cumsum(counts), crowd, side="right")
-    strongest_first = crowd[np.lexsort((-advantage[crowd], variable))]
-    rank = np.arange(len(crowd)) - np.searchsorted(variable, variable)
-    named[strongest_first[rank >= counts[variable] // _POINTS_PER_RIVAL]] = False
-    return named
-
-
-def weak_cells(outcome: Outcome, negligible: float) -> Flags:
-    """Flags the point below each cell that charges a contender a large part of its discount."""
-    below, above = outcome.below, outcome.above
-    large = np.maximum(negligible, 0.15 * np.maximum(below, above))
-    cells = outcome.contenders & (above > large)
-    cells[:-1] |= (outcome.contenders & (below > large))[1:]
-    return cells

@@ -1,7 +1,7 @@
 import itertools
 import signal
 import tracemalloc
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
@@ -98,8 +98,6 @@ def test_the_answer_does_not_depend_on_the_workers(monkeypatch):
 
 
 def test_an_executor_that_never_answers_is_abandoned_at_the_limit():
-    from concurrent.futures import Executor, Future
-
     class Silent(Executor):
         def submit(self, *_):
             signal.raise_signal(signal.SIGINT)

@@ -11,7 +11,7 @@ from oracles import (
     textbook_free_energy,
 )
 
-from meshcut import MeshcutError, Model, map_assignment, solve_on_mesh
+from meshcut import MeshcutError, Model, map_assignment, meshes, solve_on_mesh
 
 
 @pytest.mark.parametrize("seed", range(70))
@@ -28,6 +28,12 @@ def test_the_cut_equals_brute_force_and_its_bound_holds(seed):
     assert all(q in points for q, points in zip(result.marginals, mesh, strict=True))
     assert textbook_free_energy(model, result.marginals, c, rho) == pytest.approx(best, abs=1e-10)
     assert result.log_z_upper >= -multi_start_minimum(model, c, rho)[0] - 1e-10
+
+
+@pytest.mark.parametrize("points", [2, 4, 10])
+def test_the_bound_reaches_an_optimum_that_lies_between_the_points(points):
+    result = solve_on_mesh(Model([0.0], [], []), meshes.uniform(points, box="none"))
+    assert result.log_z + 1e-3 < np.log(2) <= result.log_z_upper
 
 
 def test_observed_variables_keep_their_state_whatever_their_mesh():

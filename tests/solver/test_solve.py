@@ -16,6 +16,7 @@ from oracles import (
 
 import meshcut
 from meshcut import Counting, MeshcutError, Model, solve
+from meshcut.engines.sweeps import Sweeps
 
 ENGINES = ["auto", "maxflow"]
 ORACLE_ERROR = 1e-10
@@ -121,8 +122,6 @@ def test_an_optimum_on_an_end_is_not_lost_where_c_is_negative():
 
 
 def test_a_cut_takes_over_where_the_sweeps_stall(monkeypatch):
-    from meshcut.engines.sweeps import Sweeps
-
     true_bound = Sweeps.bound
     monkeypatch.setattr(Sweeps, "bound", lambda self, budget: true_bound(self, budget) - 0.5)
     result = solve(ising_grid(10, 0.6, 0.5), 0.05)

@@ -13,7 +13,7 @@ from oracles import (
 )
 from scipy.special import expit, logit
 
-from meshcut import Counting, solve
+from meshcut import Counting, Status, solve
 from meshcut.budget import Budget
 from meshcut.energy.envelope import envelope
 from meshcut.energy.evaluate import edge_fields
@@ -21,6 +21,7 @@ from meshcut.energy.problem import Problem
 from meshcut.engines.flow import Cutter
 from meshcut.solver import adaptive
 from meshcut.solver import squeeze as squeeze_module
+from meshcut.solver.ceiling_search import CeilingSearch
 from meshcut.solver.squeeze import Squeeze, can_squeeze
 from meshcut.solver.workers import Workers
 
@@ -121,3 +122,12 @@ def test_what_an_unfinished_ceiling_may_cost_is_added_to_the_gap(seed, monkeypat
     monkeypatch.setattr(Squeeze, "start", misled)
     monkeypatch.setattr(adaptive, "_SHARE_FOR_A_SQUEEZE", 1e12)  # no round is needed
     assert solve(model).log_z_upper >= optimum.log_z
+
+
+@pytest.mark.parametrize("guess", [-9.0, 9.0])
+def test_a_ceiling_search_that_gives_up_narrows_nothing(guess, monkeypatch):
+    monkeypatch.setattr(CeilingSearch, "_round", lambda self, *_: self.end(Status.STALLED))
+    problem = Problem.of(ising_grid(6, 0.7, 0.1))
+    box, (fields, cost, _) = envelope(problem), squeezed(problem, np.full(36, guess), 1)
+    np.testing.assert_allclose(fields, [box.lowest_fields, box.highest_fields], atol=0.01)
+    assert cost == 0
