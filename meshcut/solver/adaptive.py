@@ -94,9 +94,8 @@ class AdaptiveRun:
         self._budget.check()
         with self._phase("split"):
             is_open = choose_open(costs, _SHARE_FOR_PINNING * self._target)
-            if _BYTES_PER_OPEN_VARIABLE * is_open.sum() > max(
-                spare_memory(problem, self._budget), 0
-            ):
+            needed = _BYTES_PER_OPEN_VARIABLE * np.count_nonzero(is_open)
+            if needed > max(spare_memory(problem, self._budget), 0):
                 raise Stopped(Status.MEMORY_LIMIT)
             self._searches = []
             for region in split(problem, box.lo, box.hi, box.middle_fields, is_open, self._budget):

@@ -7,7 +7,7 @@ whatever ε is. A cluster that does improve on the candidate lifts it. See docs/
 import numpy as np
 
 from meshcut.arrays import Flags, Floats
-from meshcut.budget import Budget
+from meshcut.budget import Budget, Stopped
 from meshcut.energy import evaluate
 from meshcut.energy.problem import Problem
 from meshcut.energy.propagation import propagate
@@ -24,6 +24,8 @@ _FIRST_CELL = 0.6
 # A cluster that costs less than this for each unit of q is cheaper to lift than to refute.
 _TIE = 1e-4
 _NEGLIGIBLE_DISCOUNT = 1e-10
+# Lifts can creep. Past this, the general search, whose end is proved, is the better way.
+_MOST_ROUNDS = 50
 
 
 def pushed_up(problem: Problem, logits: Floats, push: float, budget: Budget) -> Floats:
@@ -42,7 +44,7 @@ class CeilingSearch(Search):
     anchored = True
 
     def __init__(self, region: Region, push: float) -> None:
-        self._push = push
+        self._push, self._rounds = push, 0
         super().__init__(region, Method.SWEEPS, region.lo, first_mesh(region.lo, region.hi))
         self.rounding += term_allowance(region.problem)
         self.lower -= self.rounding
@@ -54,6 +56,9 @@ class CeilingSearch(Search):
     def _learn(self, outcome: Outcome, target: float, budget: Budget) -> None:
         if self.gap <= target:
             return
+        self._rounds += 1
+        if self._rounds > _MOST_ROUNDS:
+            raise Stopped(Status.STALLED)
         at = self.mesh.start[:-1] + outcome.chosen
         point = evaluate.logit(self.mesh.q[at], self.mesh.p[at])
         with self.stopwatch.phase("polish"):

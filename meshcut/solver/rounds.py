@@ -68,6 +68,10 @@ def _fitting(searches: list[_Search], wanted: list[int], memory: float) -> list[
     fitting: list[int] = []
     for k in wanted:
         need = searches[k].bytes_for_next_round()
+        if need > free and not fitting:
+            for search in searches:
+                search.drop_tables()
+            free = memory - sum(search.bytes_held() for search in searches)
         if need <= free:
             fitting.append(k)
             free -= need
