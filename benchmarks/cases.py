@@ -89,7 +89,9 @@ def pygms(model: list) -> dict:
     with np.errstate(all="ignore"):
         sweep = _sweep_seconds(lambda count: LBP(ising, count), 20 if large else 100)
         beliefs = LBP(ising, 50 if large else 500)[1]
-    return {"sweep": sweep, "log_z": -meshcut.free_energy(built, beliefs)}
+    sequential = meshcut.baselines.loopy_bp(built).marginals
+    values = [-meshcut.free_energy(built, q) for q in (beliefs, sequential)]
+    return {"sweep": sweep, "log_z": values}
 
 
 def loopy_bp(model: list, schedule: str) -> dict:

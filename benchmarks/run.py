@@ -103,17 +103,19 @@ def certificates() -> str:
     rows = []
     for model, (epsilon, *_) in KNOWN.items():
         result = solved(model, epsilon)
-        shortfall = max(result["log_z"] - pygms(model)["log_z"], 0.0)
+        shortfalls = [f"{max(result['log_z'] - bp, 0.0):.2f}" for bp in pygms(model)["log_z"]]
         rows.append(
             [models.title(*model), short(epsilon), result["status"], sweeps(model, result),
-             seconds(result), memory(result), f"{shortfall:.2f}"]
+             seconds(result), memory(result), *shortfalls]
         )  # fmt: skip
     return f"""## The price of a proof
 
-The last column is how far below the optimum pygms's BP ends, in nats, after 500 sweeps (50 on the
-largest model). The run stops if a bracket misses its model's published value.
+The last two columns are how far below the optimum BP's marginals end, in nats, from uniform
+messages. pygms gets 500 sweeps (50 on the largest model), and its parallel updates need not settle
+on a grid. `loopy_bp` is meshcut's sequential BP, with its defaults.
+The run stops if a bracket misses its model's published value.
 
-{table("Model | ε | Status | pygms sweeps | Time | Memory | BP short by", rows)}"""
+{table("Model | ε | Status | pygms sweeps | Time | Memory | pygms | `loopy_bp`", rows)}"""
 
 
 def engines() -> str:
