@@ -33,7 +33,7 @@ _Search = TypeVar("_Search", bound=Search)
 _SHARE_FOR_PINNING = 0.1
 _SHARE_FOR_A_SQUEEZE = 0.1
 _LEAST_OPEN_SHARE_TO_SQUEEZE = 0.05
-_ROUNDS_IN_A_SQUEEZE = 8  # its usual cost, in first rounds
+_ROUNDS_IN_A_SQUEEZE = 15  # its cost on a hard model, in first rounds
 _BYTES_PER_OPEN_VARIABLE = 1200
 
 

@@ -186,7 +186,9 @@ class Search(ABC):
         sweeps = Sweeps(
             discounted, self.region.inner.adjacency, self._messages, care * tolerance, care
         )
-        value, bound, chosen = math.inf, -math.inf, firsts
+        # The first pass visits every variable anyway, so take its bound in case time runs out.
+        value, bound, chosen = math.inf, sweeps.bound(budget), firsts
+        self.lower = max(self.lower, bound - self.rounding)
         for _ in range(_TRIES_PER_ROUND):
             enough = sweeps.visits + _PASSES_PER_TRY * self._effort * size
             for _ in range(20 * _PASSES_PER_TRY * self._effort):
