@@ -169,7 +169,8 @@ def levers() -> str:
     rows = [[lever, *(slowdown(model, lever) for model in chosen)] for lever in cases.LEVERS]
     return f"""## What each technique buys
 
-The time with one technique switched off, against the first table's.
+The time with one technique switched off, against the first table's. Short runs are noisy, so a
+ratio under about 1.5 shows little.
 
 {table(" | ".join(["Without", *(models.title(*model) for model in chosen)]), rows)}"""
 
