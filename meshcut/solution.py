@@ -24,8 +24,8 @@ class Status(StrEnum):
 class Stats:
     """What a run cost.
 
-    `points` and `arcs` describe the largest mesh; `arcs` is the size of its Ishikawa graph, built or
-    not. `seconds` is by phase, with the elapsed time under "total". `history` has the pair
+    `points` and `arcs` describe the largest mesh; `arcs` is the size of its Ishikawa graph, built
+    or not. `seconds` is by phase, with the elapsed time under "total". `history` has the pair
     (log_z, log_z_upper) after each round.
     """
 
