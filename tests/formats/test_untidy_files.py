@@ -155,7 +155,7 @@ def test_tables_of_spins(read_text, saved):
         ("m.uai", "MARKOV 0 0", {"format": "xml"}, "format must be one of"),
         ("m.uai", "MARKOV 0 0", {"evidence": [1]}, "evidence"),
         ("m.uai", "MARKOV 0 0", {"evidence": "absent.evid"}, "cannot read absent.evid"),
-        ("m.uai.gz", gzip.compress(b"MARKOV 0 0")[:-6], {}, "truncated or damaged"),
+        ("m.uai.gz", gzip.compress(b"MARKOV 0 0", mtime=0)[:-6], {}, "truncated or damaged"),
     ],
 )
 def test_other_bad_input(read_text, name, text, options, message):
