@@ -10,6 +10,7 @@ from oracles import (
     multi_start_minimum,
     random_counting_numbers,
     random_model,
+    side_by_side,
 )
 from scipy.special import expit, logit
 
@@ -19,6 +20,7 @@ from meshcut.energy.envelope import envelope
 from meshcut.energy.evaluate import edge_fields
 from meshcut.energy.problem import Problem
 from meshcut.engines.flow import Cutter
+from meshcut.engines.sweeps import Sweeps
 from meshcut.solver import adaptive
 from meshcut.solver import squeeze as squeeze_module
 from meshcut.solver.ceiling_search import CeilingSearch
@@ -131,3 +133,32 @@ def test_a_ceiling_search_that_gives_up_narrows_nothing(guess, monkeypatch):
     box, (fields, cost, _) = envelope(problem), squeezed(problem, np.full(36, guess), 1)
     np.testing.assert_allclose(fields, [box.lowest_fields, box.highest_fields], atol=0.01)
     assert cost == 0
+
+
+def test_beliefs_never_rule_a_point_out(monkeypatch):
+    """Most of a belief has been sent on to neighbours, so bound + belief bounds nothing."""
+    decode = Sweeps.decode
+
+    def decode_and_mislead(sweeps):
+        sweeps.beliefs[:] = np.where(sweeps.beliefs < 0.1, 1e6, 0.1)
+        return decode(sweeps)
+
+    monkeypatch.setattr(Sweeps, "decode", decode_and_mislead)
+    result = solve(ising_grid(32, 0.6, 0.5), 1e-3)
+    assert result.status == "certified"
+    assert result.log_z - 1e-6 <= 1239.837138 <= result.log_z_upper + 1e-6
+
+
+def test_stationarity_is_imposed_only_on_the_problem_with_nothing_pinned(monkeypatch):
+    """A pinned problem's minimiser is not stationary in the variables that are pinned."""
+    model, seen = side_by_side(ising_grid(10, 0.6, 0.5), ising_grid(4, 0.1, 0.5)), []
+
+    def recorded(problem, *rest):
+        seen.append(problem)
+        return envelope(problem, *rest)
+
+    monkeypatch.setattr(adaptive, "envelope", recorded)
+    assert solve(model).status == "certified" and len(seen) > 1
+    for problem in seen:
+        np.testing.assert_array_equal(problem.theta, model.theta)
+        np.testing.assert_array_equal(problem.edges, model.edges)
