@@ -24,6 +24,13 @@ def frozen(array: _Array) -> _Array:
     return array
 
 
+def starts(counts: Ints | list[int]) -> Ints:
+    """Where each of these runs begins in a flat array, and then the total."""
+    start = np.zeros(len(counts) + 1, dtype=np.int64)
+    np.cumsum(counts, dtype=np.int64, out=start[1:])
+    return start
+
+
 def finite_floats(values: Any, name: str, error: type[MeshcutError] = ArgumentError) -> Floats:
     """A float64 copy of `values`, or an error that names the first bad entry."""
     try:

@@ -10,7 +10,7 @@ from scipy.optimize import linprog
 
 from meshcut.arrays import Floats, Ints, finite_floats, positive_number, whole_number
 from meshcut.errors import ArgumentError, LimitError
-from meshcut.model.core import UNOBSERVED, Model, require_model
+from meshcut.model.core import UNOBSERVED, Model, require_model, unobserved_edges
 from meshcut.model.counting import BETHE, Counting
 
 __all__ = [
@@ -100,7 +100,7 @@ def is_globally_consistent(
     if not is_locally_consistent(model, marginals, pair_marginals, tolerance=tolerance):
         return False
     q, tables = _checked_tables(model, marginals, pair_marginals)
-    free = np.flatnonzero((model.observed[model.edges] == UNOBSERVED).all(axis=1))
+    free = np.flatnonzero(unobserved_edges(model))
     graph = nx.Graph()
     graph.add_weighted_edges_from(np.column_stack([model.edges[free], free]).tolist(), "index")
     blocks = []

@@ -5,7 +5,6 @@ from numpy.typing import ArrayLike
 
 from meshcut.arrays import LARGEST_PARAMETER, Floats, finite_number, whole_number
 from meshcut.baselines.local_search import (
-    all_marginals,
     checked_tolerance,
     given_start,
     named_start,
@@ -14,6 +13,7 @@ from meshcut.baselines.messages import LogMessages, OddsMessages, QueuedMessages
 from meshcut.baselines.result import Estimate
 from meshcut.budget import Budget
 from meshcut.energy import evaluate
+from meshcut.energy.evaluate import all_marginals
 from meshcut.energy.problem import Problem, Reduction
 from meshcut.errors import ArgumentError
 from meshcut.model.core import Model

@@ -5,7 +5,6 @@ from numpy.typing import ArrayLike
 
 from meshcut.arrays import Floats, Ints, whole_number
 from meshcut.baselines.local_search import (
-    all_marginals,
     checked_tolerance,
     given_start,
     named_start,
@@ -13,6 +12,7 @@ from meshcut.baselines.local_search import (
 from meshcut.baselines.result import Estimate
 from meshcut.budget import Budget
 from meshcut.energy import edge, evaluate
+from meshcut.energy.evaluate import all_marginals
 from meshcut.energy.problem import Problem, Reduction
 from meshcut.jit import kernel
 from meshcut.model.core import Model

@@ -35,7 +35,7 @@ def nearby_fixed_point(problem: Problem, logits: Floats) -> FixedPoint:
     stays well conditioned on strong edges, where the gradient of F does not.
     """
     fields = edge_fields(problem, logits)
-    scale = 1 + np.abs(problem.theta) + problem.sum_at_variables(np.abs(problem.weights))
+    scale = 1 + problem.field_sizes
     end_scale = scale[problem.edges].max(axis=1, keepdims=True)
     # A rigid edge's messages are lost in the rounding of q, and take some steps to recover.
     patience = 6 if (np.abs(problem.weights) > _RIGID_WEIGHT).any() else 1

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from meshcut.arrays import Floats, Ints
+from meshcut.arrays import Floats, Ints, starts
 from meshcut.baselines.elimination import WIDEST, Elimination, best_elimination
 from meshcut.baselines.evidence import with_observed
 from meshcut.baselines.result import Estimate
@@ -98,8 +98,8 @@ def _calibrate(problem: Problem, plan: Elimination) -> tuple[float, Floats, Floa
     children = np.flatnonzero(widths)
     parents = members[start[children]]
     tree = (
-        np.concatenate([[0], np.cumsum(1 << widths)]),
-        np.concatenate([[0], np.cumsum(np.bincount(parents, minlength=count))]),
+        starts(1 << widths),
+        starts(np.bincount(parents, minlength=count)),
         children[np.argsort(parents, kind="stable")],
         masks.astype(np.int64),
     )

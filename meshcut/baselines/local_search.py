@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from meshcut.arrays import Floats, finite_number, whole_number
-from meshcut.energy import evaluate
 from meshcut.energy.objective import unobserved_logits
 from meshcut.energy.problem import Reduction
 from meshcut.errors import ArgumentError
@@ -33,9 +32,3 @@ def given_start(reduction: Reduction, marginals: ArrayLike) -> Floats:
         return unobserved_logits(reduction.model, marginals)
     except ArgumentError as cause:
         raise ArgumentError(f"start is not a valid array q of marginals: {cause}") from None
-
-
-def all_marginals(reduction: Reduction, logits: Floats) -> tuple[Floats, Floats]:
-    """The marginals of every variable and every edge of the model."""
-    everywhere = reduction.all_logits(logits)
-    return evaluate.sigmoid(everywhere), evaluate.pair_tables(reduction.whole, everywhere)

@@ -75,8 +75,7 @@ class OddsMessages(LogMessages):
     def suits(problem: Problem) -> bool:
         """Each message is within e^(±W/2), which bounds every product that a sweep forms."""
         reach = np.abs(_spin_fields(problem)) + problem.sum_at_variables(np.abs(problem.weights))
-        is_bethe = (problem.c == 1).all() and (problem.rho == 1).all()
-        return bool(is_bethe and (reach < _LARGEST_LOG_ODDS).all())
+        return problem.is_bethe and bool((reach < _LARGEST_LOG_ODDS).all())
 
     def _fields(self) -> Floats:
         return np.log(self._values) + self._weights / 2

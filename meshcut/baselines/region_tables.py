@@ -1,11 +1,11 @@
 """The beliefs of a region graph as flat arrays of logs, and the sweep that makes them agree."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from meshcut.arrays import Floats, Ints
+from meshcut.arrays import Floats, Ints, starts
 from meshcut.baselines.regions import Region, RegionGraph
 from meshcut.energy.problem import Problem
 from meshcut.jit import kernel
@@ -22,9 +22,9 @@ class RegionTables:
     def __init__(self, problem: Problem, graph: RegionGraph) -> None:
         self._offset = problem.offset
         self._counting = np.array(graph.counting, dtype=np.float64)
-        self._outer_at = _starts(1 << len(region) for region in graph.outer)
-        self._inner_at = _starts(1 << len(region) for region in graph.inner)
-        self._link_at = _starts(len(parents) for parents in graph.parents)
+        self._outer_at = starts([1 << len(region) for region in graph.outer])
+        self._inner_at = starts([1 << len(region) for region in graph.inner])
+        self._link_at = starts([len(parents) for parents in graph.parents])
         links = zip(graph.inner, graph.parents, strict=True)
         self._links, self._maps = _projections(
             graph.outer, [(parent, region) for region, parents in links for parent in parents]
@@ -89,25 +89,21 @@ class RegionTables:
         return singles / singles.sum(axis=1, keepdims=True), pairs.reshape(-1, 2, 2)
 
 
-def _starts(lengths: Iterable[int]) -> Ints:
-    return np.cumsum([0, *lengths], dtype=np.int64)
-
-
 def _normalised(logs: Floats, at: Ints) -> Floats:
     return logs - np.repeat(np.logaddexp.reduceat(logs, at[:-1]), np.diff(at))
 
 
 def _projections(outer: list[Region], parts: list[tuple[int, Region]]) -> tuple[Ints, Ints]:
     """Rows (outer region, start in maps). A map takes the region's indices to those of its part."""
-    starts: dict[tuple[int, ...], int] = {}
+    map_start: dict[tuple[int, ...], int] = {}
     maps, rows, length = [np.empty(0, dtype=np.int64)], [], 0
     for parent, part in parts:
         size, *bits = shape = (len(outer[parent]), *map(outer[parent].index, part))
-        if shape not in starts:
-            starts[shape] = length
+        if shape not in map_start:
+            map_start[shape] = length
             length += 1 << size
             maps.append((np.arange(1 << size)[:, None] >> bits & 1) @ (1 << np.arange(len(bits))))
-        rows.append((parent, starts[shape]))
+        rows.append((parent, map_start[shape]))
     return np.array(rows, dtype=np.int64).reshape(-1, 2), np.concatenate(maps)
 
 

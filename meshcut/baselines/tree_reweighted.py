@@ -8,10 +8,11 @@ import numpy as np
 from scipy.special import entr
 
 from meshcut.arrays import Floats, whole_number
-from meshcut.baselines.local_search import all_marginals, checked_tolerance
+from meshcut.baselines.local_search import checked_tolerance
 from meshcut.baselines.result import Estimate
 from meshcut.budget import Budget, Stopped
 from meshcut.energy.convex import certify_convex
+from meshcut.energy.evaluate import all_marginals
 from meshcut.energy.problem import Reduction
 from meshcut.energy.rounding import UNIT_ROUNDOFF, allowance
 from meshcut.errors import ArgumentError

@@ -28,8 +28,3 @@ def factor_from_stiffness(variance: float, stiffness: float) -> float:
         return math.inf
     z = variance * stiffness
     return z / (0.5 + math.sqrt(0.25 + z))
-
-
-@formula
-def curvature_factor(variance: float, w: float) -> float:
-    return factor_from_stiffness(variance, math.sinh(w / 2) ** 2)

@@ -4,7 +4,7 @@ import numpy as np
 
 from meshcut.arrays import Floats, Ints
 from meshcut.energy import edge
-from meshcut.energy.problem import Problem
+from meshcut.energy.problem import Problem, Reduction
 from meshcut.energy.rounding import add_compensated
 from meshcut.jit import kernel
 
@@ -58,6 +58,12 @@ def _pair_tables(edges: Ints, w: Floats, q: Floats, p: Floats, tables: Floats) -
         i, j = edges[e, 0], edges[e, 1]
         m00, m01, m10, m11 = edge.edge_table(q[i], p[i], q[j], p[j], w[e])
         tables[e, 0, 0], tables[e, 0, 1], tables[e, 1, 0], tables[e, 1, 1] = m00, m01, m10, m11
+
+
+def all_marginals(reduction: Reduction, logits: Floats) -> tuple[Floats, Floats]:
+    """The marginals of every variable and every edge of the model."""
+    everywhere = reduction.all_logits(logits)
+    return sigmoid(everywhere), pair_tables(reduction.whole, everywhere)
 
 
 def edge_fields(problem: Problem, logits: Floats) -> Floats:

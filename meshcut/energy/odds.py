@@ -15,11 +15,7 @@ _LARGEST_FIELD = 340.0
 
 
 def apply(problem: Problem) -> bool:
-    return bool(
-        (problem.c == 1).all()
-        and (problem.rho == 1).all()
-        and (problem.field_sizes <= _LARGEST_FIELD).all()
-    )
+    return problem.is_bethe and bool((problem.field_sizes <= _LARGEST_FIELD).all())
 
 
 def outward(values: Floats, direction: int) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from meshcut.arrays import Flags, Floats, Ints
 from meshcut.errors import FrustratedError
-from meshcut.model.core import UNOBSERVED, Model, require_model
+from meshcut.model.core import UNOBSERVED, Model, require_model, unobserved_edges
 from meshcut.model.counting import BETHE, Counting, counting_arrays
 from meshcut.model.graph import Adjacency, adjacency, frustrated_cycle, signed_forest
 
@@ -39,6 +39,10 @@ class Problem:
     @property
     def size(self) -> int:
         return len(self.theta)
+
+    @property
+    def is_bethe(self) -> bool:
+        return bool((self.c == 1).all() and (self.rho == 1).all())
 
     @cached_property
     def adjacency(self) -> Adjacency:
@@ -75,7 +79,7 @@ class Reduction:
         self.whole = self.problem = whole = Problem.of(model, counting)
         is_free = model.observed == UNOBSERVED
         self.variables: Ints = np.flatnonzero(is_free)
-        self.kept_edges: Flags = is_free[whole.edges[:, 0]] & is_free[whole.edges[:, 1]]
+        self.kept_edges: Flags = unobserved_edges(model)
         if is_free.all():
             return
         is_one = model.observed == 1

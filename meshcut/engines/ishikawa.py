@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from meshcut.arrays import Flags, Floats, Ints
+from meshcut.arrays import Flags, Floats, Ints, starts
 from meshcut.budget import Budget
 from meshcut.energy.rounding import UNIT_ROUNDOFF
 from meshcut.engines import flow
 from meshcut.jit import kernel
 from meshcut.mesh.labels import padded
-from meshcut.mesh.points import starts
 from meshcut.mesh.tables import MeshEnergy
 
 _ARCS_PER_BATCH = 1 << 18
@@ -32,6 +31,9 @@ class GraphSize(NamedTuple):
     @property
     def is_addressable(self) -> bool:
         return self.points <= flow.MOST_NODES and self.arcs <= flow.MOST_ARCS
+
+    def fits(self, memory: float) -> bool:
+        return self.is_addressable and self.bytes <= memory
 
 
 class MeshMinimum(NamedTuple):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from meshcut import lanes
-from meshcut.arrays import Flags, Floats, Ints
+from meshcut.arrays import Flags, Floats, Ints, starts
 from meshcut.budget import Budget
 from meshcut.energy.rounding import add_compensated
 from meshcut.energy.schedule import back_and_forth, pieces
@@ -13,7 +13,6 @@ from meshcut.jit import formula, kernel
 from meshcut.lanes import LANES, Lanes, load, minimum, store
 from meshcut.mesh.labels import Labels
 from meshcut.mesh.matching import Matching
-from meshcut.mesh.points import starts
 from meshcut.mesh.tables import MeshEnergy
 from meshcut.model.graph import Adjacency
 
@@ -51,16 +50,16 @@ class Sweeps:
         self.passes = 0
         self.visits = 0
 
-    def relax(self, budget: Budget) -> int:
-        """One pass over the stale variables alone. It proves nothing, and returns their number."""
-        return self._pass(budget)[1]
+    def relax(self, budget: Budget) -> None:
+        """One pass over the stale variables alone. It proves nothing."""
+        self._pass(budget)
 
     def bound(self, budget: Budget) -> float:
         """One complete pass, and the lower bound that it proves, up to rounding."""
         self.stale[:, self.passes % 2] = True
-        return self._pass(budget)[0]
+        return self._pass(budget)
 
-    def _pass(self, budget: Budget) -> tuple[float, int]:
+    def _pass(self, budget: Budget) -> float:
         energy, results = self._energy, []
         for first, last, step in self._directions[self.passes % 2]:
             budget.check()
@@ -73,9 +72,8 @@ class Sweeps:
                 )
             )  # fmt: skip
         self.passes += 1
-        visits = sum(count for _, count in results)
-        self.visits += visits
-        return math.fsum(value for value, _ in results), visits
+        self.visits += sum(count for _, count in results)
+        return math.fsum(value for value, _ in results)
 
     def decode(self) -> Ints:
         """A label for each variable, chosen in turn given those before it."""

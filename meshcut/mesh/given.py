@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from meshcut.arrays import Floats, finite_floats
+from meshcut.arrays import Floats, finite_floats, starts
 from meshcut.energy.problem import Reduction
 from meshcut.errors import ArgumentError
-from meshcut.mesh.points import Mesh, MeshLayout, starts
+from meshcut.mesh.points import Mesh, MeshLayout
 
 _EXPECTED = "one ascending array of q for each variable, or a mesh from meshcut.meshes"
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meshcut.arrays import Floats, Ints
+from meshcut.arrays import Floats, Ints, starts
 from meshcut.lanes import LANES
-from meshcut.mesh.points import Mesh, starts
+from meshcut.mesh.points import Mesh
 
 TINY = 1e-300  # stands in for 0 under a logarithm
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meshcut.arrays import Floats, Ints
+from meshcut.arrays import Floats, Ints, starts
 from meshcut.energy.evaluate import logit, sigmoid
 from meshcut.energy.problem import Problem
 
@@ -60,13 +60,6 @@ class AdaptivePlan:
     """The mesh that `solve` refines for itself, which no recipe can lay out beforehand."""
 
     epsilon: float
-
-
-def starts(counts: Ints) -> Ints:
-    """Where each of these runs begins in a flat array, and then the total."""
-    start = np.zeros(len(counts) + 1, dtype=np.int64)
-    np.cumsum(counts, out=start[1:])
-    return start
 
 
 def fit_to_box(mesh: Mesh, lo: Floats, hi: Floats) -> Mesh:

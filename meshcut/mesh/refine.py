@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from meshcut.arrays import Flags, Floats, Ints
+from meshcut.arrays import Flags, Floats, Ints, starts
 from meshcut.energy.evaluate import sigmoid
 from meshcut.jit import kernel
-from meshcut.mesh.points import Mesh, starts
+from meshcut.mesh.points import Mesh
 
 MOST_POINTS = 2048  # a variable with this many is refined no further
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meshcut import lanes
-from meshcut.arrays import Flags, Floats, Ints
+from meshcut.arrays import Flags, Floats, Ints, starts
 from meshcut.budget import Budget
 from meshcut.energy.evaluate import sigmoid
 from meshcut.energy.problem import Problem
@@ -15,7 +15,6 @@ from meshcut.jit import formula, kernel
 from meshcut.lanes import LANES, Lanes, load, store
 from meshcut.mesh.labels import TINY, Labels, entropies
 from meshcut.mesh.matching import Matching, no_matching
-from meshcut.mesh.points import starts
 
 _ENTRIES_PER_PIECE = 2_000_000
 

@@ -26,7 +26,7 @@ def checked_box(box: Any) -> str:
 
 
 def require_bethe(problem: Problem, what: str, remedy: str) -> None:
-    if (problem.c != 1).any() or (problem.rho != 1).any():
+    if not problem.is_bethe:
         raise ArgumentError(f"{what} holds only for the Bethe counting numbers; {remedy}")
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from meshcut.arrays import Floats
-from meshcut.energy.curvature import curvature_factor
+from meshcut.energy.curvature import factor_from_stiffness, stiffness
 from meshcut.energy.evaluate import sigmoid
 from meshcut.energy.problem import Problem
 from meshcut.jit import kernel
@@ -49,7 +49,7 @@ class _CellGaps:
         rho = np.where(convex, problem.rho, 1.0)
         weights = np.where(convex, np.abs(problem.weights), 0.0)
         self._curvature = np.empty_like(variance)
-        _edge_curvatures(variance, weights, rho, self._curvature)
+        _edge_curvatures(variance, np.where(convex, stiffness(problem), 0.0), rho, self._curvature)
         # |W|(b − a)/4, where b − a is at most 2√v steps.
         self._kink = weights[:, None] * np.sqrt(variance) / 2
 
@@ -63,10 +63,10 @@ class _CellGaps:
 
 
 @kernel
-def _edge_curvatures(variance: Floats, weights: Floats, rho: Floats, curvature: Floats) -> None:
-    for e in range(len(weights)):
+def _edge_curvatures(variance: Floats, stiff: Floats, rho: Floats, curvature: Floats) -> None:
+    for e in range(len(stiff)):
         for end in range(2):
-            curvature[e, end] = rho[e] * curvature_factor(variance[e, end], weights[e] / rho[e])
+            curvature[e, end] = rho[e] * factor_from_stiffness(variance[e, end], stiff[e])
 
 
 def _cells_needed(gaps: _CellGaps, span: Floats, epsilon: float) -> Floats:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from meshcut.arrays import Floats, Ints
+from meshcut.arrays import Floats, Ints, starts
 from meshcut.energy.evaluate import sigmoid
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import UNIT_ROUNDOFF
-from meshcut.mesh.points import Mesh, starts
+from meshcut.mesh.points import Mesh
 from meshcut.mesh.refine import logit_angles
 from meshcut.meshes.boxes import box_width, find_box
 from meshcut.meshes.plan import APrioriPlan, BoxLayout

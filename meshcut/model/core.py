@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from meshcut.arrays import Floats, Ints, finite_number, frozen
+from meshcut.arrays import Flags, Floats, Ints, finite_number, frozen
 from meshcut.errors import ArgumentError, ModelError
 from meshcut.model import validation
 
@@ -130,7 +130,7 @@ class Model:
     @cached_property
     def kind(self) -> str:
         """Whether the unobserved variables are "attractive", "balanced" or "frustrated"."""
-        free_edges = (self.observed[self.edges] == UNOBSERVED).all(axis=1)
+        free_edges = unobserved_edges(self)
         if (self.weights[free_edges] >= 0).all():
             return "attractive"
         from meshcut.model.graph import signed_forest  # deferred: it loads Numba
@@ -203,6 +203,12 @@ def with_evidence(
             )
         observed[positions[label]] = state
     return observed
+
+
+def unobserved_edges(model: Model) -> Flags:
+    """The edges with no observed end."""
+    is_free = model.observed == UNOBSERVED
+    return is_free[model.edges[:, 0]] & is_free[model.edges[:, 1]]
 
 
 def require_model(model: object) -> None:

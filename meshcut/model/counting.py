@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from meshcut.arrays import (
     LARGEST_PARAMETER,
-    Flags,
     Floats,
     Ints,
     finite_floats,
@@ -15,7 +14,7 @@ from meshcut.arrays import (
     whole_number,
 )
 from meshcut.errors import ArgumentError
-from meshcut.model.core import UNOBSERVED, Model, require_model
+from meshcut.model.core import Model, require_model, unobserved_edges
 
 
 class Counting:
@@ -59,7 +58,7 @@ class Counting:
         from meshcut.model.forests import edge_probabilities  # deferred: it loads Numba
 
         require_model(model)
-        is_free = _free_edges(model)
+        is_free = unobserved_edges(model)
         rho = np.ones(len(model.edges))
         rho[is_free] = edge_probabilities(
             len(model.theta), model.edges[is_free], whole_number(seed, "seed")
@@ -104,7 +103,7 @@ def counting_arrays(counting: Counting, model: Model) -> tuple[Floats, Floats]:
 def forest_counting(model: Model, rho: Floats) -> Counting:
     """The caller vouches that ρ comes from forests of the model's unobserved variables."""
     counting = Counting(edge=rho)
-    counting._forest_edges = frozen(np.where(_free_edges(model)[:, None], model.edges, -1))
+    counting._forest_edges = frozen(np.where(unobserved_edges(model)[:, None], model.edges, -1))
     return counting
 
 
@@ -113,9 +112,5 @@ def is_tree_reweighted(counting: Counting, model: Model) -> bool:
     forest_edges = counting._forest_edges
     if forest_edges is None or forest_edges.shape != model.edges.shape:
         return False
-    is_free = _free_edges(model)
+    is_free = unobserved_edges(model)
     return np.array_equal(forest_edges[is_free], model.edges[is_free])
-
-
-def _free_edges(model: Model) -> Flags:
-    return (model.observed[model.edges] == UNOBSERVED).all(axis=1)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meshcut.arrays import Flags, Floats, Ints
+from meshcut.arrays import Flags, Floats, Ints, starts
 from meshcut.jit import kernel
 
 
@@ -31,8 +31,7 @@ class SignedForest(NamedTuple):
 
 def adjacency(count: int, edges: Ints) -> Adjacency:
     variable_at = np.require(edges, np.int64, ["C", "W"]).ravel()
-    start = np.zeros(count + 1, dtype=np.int64)
-    np.cumsum(np.bincount(variable_at, minlength=count), out=start[1:])
+    start = starts(np.bincount(variable_at, minlength=count))
     ends = np.empty_like(variable_at)
     _bucket_ends(variable_at, start[:-1].copy(), ends)
     return Adjacency(start, ends)

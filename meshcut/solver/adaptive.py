@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from meshcut.arrays import Floats
+from meshcut.arrays import Floats, starts
 from meshcut.budget import Budget, Stopped
 from meshcut.energy.envelope import envelope
 from meshcut.energy.evaluate import sigmoid
@@ -17,7 +17,7 @@ from meshcut.energy.pinning import pin_costs
 from meshcut.energy.propagation import propagate
 from meshcut.engines.flow import Cutter
 from meshcut.engines.ishikawa import graph_size
-from meshcut.mesh.points import Mesh, starts
+from meshcut.mesh.points import Mesh
 from meshcut.solution import Status
 from meshcut.solver import wording
 from meshcut.solver.optimum_search import OptimumSearch

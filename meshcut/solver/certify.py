@@ -54,7 +54,6 @@ def solve(
         if engine == "maxflow":
             reduction.attractive_flips('use engine="auto" for a bracket')
         state = Progress(reduction, progress)
-        state.offer_floor()
         try:
             if engine == "auto" and is_tree_reweighted(counting, model):
                 status = _certify_by_convexity(state, state.target(epsilon), budget)

@@ -42,7 +42,6 @@ def solve_on_mesh(
     reduction = Reduction(model, counting)
     flipped = reduction.attractive_flips("use meshcut.solve for a bracket")
     progress = Progress(reduction)
-    progress.offer_floor()
     with budget.catching_ctrl_c():
         try:
             if isinstance(mesh, AdaptivePlan):
@@ -72,8 +71,7 @@ def _solve_on_layout(
     with progress.stopwatch.phase("bound"):
         lo, hi = layout.box or envelope(problem, budget=budget)[:2]
         spanning = fit_to_box(mesh, lo, hi)
-        size = graph_size(spanning.counts, problem.edges)
-        if size.is_addressable and size.bytes <= budget.memory:
+        if graph_size(spanning.counts, problem.edges).fits(budget.memory):
             discount = np.maximum(*cell_discounts(problem, spanning, budget))
             progress.offer_bound(cut_once(problem, spanning, flipped, budget, discount)[1])
             progress.cuts += 1
@@ -89,8 +87,7 @@ def _solve_on_adaptive_mesh(
     if status is not Status.CERTIFIED:
         return status
     mesh = run.last_mesh()
-    size = graph_size(mesh.counts, progress.problem.edges)
-    if not size.is_addressable or size.bytes > budget.memory:
+    if not graph_size(mesh.counts, progress.problem.edges).fits(budget.memory):
         return Status.MEMORY_LIMIT
     _find_optimum(progress, mesh, flipped, budget)
     return Status.MESH_OPTIMAL

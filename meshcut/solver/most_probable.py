@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from meshcut.arrays import Ints, frozen
+from meshcut.arrays import Ints, frozen, starts
 from meshcut.budget import Budget, Stopped
 from meshcut.energy.problem import Reduction
 from meshcut.errors import LimitError
-from meshcut.mesh.points import Mesh, starts
+from meshcut.mesh.points import Mesh
 from meshcut.model.core import Model
 from meshcut.model.counting import Counting
 from meshcut.solver.single_cut import cut_once, require_room

@@ -1,6 +1,5 @@
 """The best bracket so far, which is what any stop returns."""
 
-import math
 import sys
 from collections.abc import Callable
 
@@ -34,7 +33,7 @@ class Progress:
         self.allowance = allowance(reduction)
         self._listener = _print_bracket if listener is True else listener or None
         self._point: tuple[float, Floats] | None = None
-        self.lower = -math.inf
+        self.lower = energy_floor(self.problem, self.problem.size) - self.allowance
         self.exact_marginals: Floats | None = None  # a mesh point, spared the trip through logits
         self.stall_cause = STIFF_OR_CRITICAL
         self.history: list[tuple[float, float]] = []
@@ -67,9 +66,6 @@ class Progress:
         """Take a lower bound on F that holds up to the rounding allowance."""
         self.lower = max(self.lower, float(bound) - self.allowance)
 
-    def offer_floor(self) -> None:
-        self.offer_bound(energy_floor(self.problem, self.problem.size))
-
     def end_round(self) -> None:
         self.history.append((-self.point[0], -self.lower))
         if self._listener is not None:
@@ -77,15 +73,14 @@ class Progress:
 
     def solution(self, status: Status, epsilon: float | None = None) -> Solution:
         value, logits = self.point
-        model, all_logits = self.reduction.model, self.reduction.all_logits(logits)
-        tables = evaluate.pair_tables(self.reduction.whole, all_logits)
+        model = self.reduction.model
+        marginals, tables = evaluate.all_marginals(self.reduction, logits)
         # The last round's entry takes in the final polish.
         self.history[-1:] = [(0.0 - value, 0.0 - self.lower)]
         stats = Stats(
             len(self.history), self.points, self.arcs, self.cuts, self.sweeps,
             self.stopwatch.summary(), tuple(self.history),
         )  # fmt: skip
-        marginals = evaluate.sigmoid(all_logits)
         if self.exact_marginals is not None:
             marginals[self.reduction.variables] = self.exact_marginals
         message = explain(status, self.gap, epsilon, self.stall_cause)

@@ -7,10 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from meshcut.arrays import Flags, Floats, Ints
+from meshcut.arrays import Flags, Floats, Ints, starts
 from meshcut.budget import Budget
 from meshcut.energy.problem import Problem
-from meshcut.mesh.points import starts
 from meshcut.model.graph import signed_forest
 
 # Small components share a region, so that the Python around each round stays a small cost.

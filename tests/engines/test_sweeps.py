@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from oracles import random_model, textbook_free_energy
 
+from meshcut.arrays import starts
 from meshcut.budget import Budget
 from meshcut.energy.problem import Problem
 from meshcut.engines import sweeps as sweeps_module
 from meshcut.engines.sweeps import Sweeps, message_starts
 from meshcut.mesh.labels import label
-from meshcut.mesh.points import Mesh, starts
+from meshcut.mesh.points import Mesh
 from meshcut.mesh.tables import tabulate
 
 

@@ -5,12 +5,13 @@ from oracles import as_counting, random_counting_numbers, random_model
 from scipy.special import expit
 
 from meshcut import Counting, Model, free_energy
+from meshcut.arrays import starts
 from meshcut.budget import Budget
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import term_allowance
 from meshcut.mesh.labels import label
 from meshcut.mesh.matching import match
-from meshcut.mesh.points import Mesh, starts
+from meshcut.mesh.points import Mesh
 from meshcut.mesh.refine import anchor, first_mesh, refine
 from meshcut.mesh.tables import tabulate
 
