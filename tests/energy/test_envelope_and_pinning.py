@@ -1,3 +1,4 @@
+import mpmath
 import numpy as np
 import pytest
 from oracles import (
@@ -110,3 +111,18 @@ def test_descent_goes_down_to_a_point_that_no_coordinate_improves(seed):
     assert evaluate.energy(problem, end) < evaluate.energy(problem, start)
     nudged = np.clip(expit(end) + 1e-3 * np.vstack([np.eye(4), -np.eye(4)]), 0, 1)
     assert textbook_free_energy(model, nudged, c, rho).min() >= evaluate.energy(problem, end) - 1e-9
+
+
+@pytest.mark.parametrize("field", [0.3, 0.7, 1.1, -0.4])
+def test_the_odds_allow_for_a_long_product_at_a_hub(field):
+    leaves, weak, strong = 20_000, 1e-4, 4.0
+    theta, weights = [-3.0, -2.0] + [field] * leaves, [strong] + [weak] * leaves
+    problem = Problem.of(Model(theta, [(0, k) for k in range(1, leaves + 2)], weights))
+    with mpmath.workdps(40):
+
+        def message(cavity, weight):
+            return mpmath.log((1 + mpmath.exp(cavity + weight)) / (1 + mpmath.exp(cavity)))
+
+        exact = -2 + message(-3 + leaves * message(mpmath.mpf(field), weak), strong)
+    box = envelope(problem, tolerance=0.0)
+    assert odds.apply(problem) and box.lo[1] < exact < box.hi[1]

@@ -1,4 +1,5 @@
 import itertools
+import math
 import pickle
 
 import numpy as np
@@ -263,3 +264,11 @@ def test_the_allowance_covers_a_long_sum_on_top_of_a_hubs_entropy(engine):
     model = Model([0, 1e-4] + [1e-9] * leaves, edges, [1e-4] + [1e-16] * leaves)
     counting = Counting([1, 0] + [1e-12] * leaves, [1e-3] + [1e-9] * leaves)
     assert solve(model, 1e-13, counting=counting, engine=engine).gap > 0
+
+
+@pytest.mark.parametrize("weight", [10.1, 10.3, 10.7, 10.9])
+def test_the_allowance_covers_folding_in_many_observed_neighbours(weight):
+    leaves = range(1, 20_001)
+    model = Model(np.zeros(len(leaves) + 1), [(0, leaf) for leaf in leaves], weight)
+    result = solve(model.condition(dict.fromkeys(leaves, 1)))
+    assert result.log_z_upper >= math.fsum(model.weights)

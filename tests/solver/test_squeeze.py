@@ -19,11 +19,12 @@ from meshcut.budget import Budget
 from meshcut.energy.envelope import envelope
 from meshcut.energy.evaluate import edge_fields
 from meshcut.energy.problem import Problem
+from meshcut.energy.rounding import term_allowance
 from meshcut.engines.flow import Cutter
 from meshcut.engines.sweeps import Sweeps
 from meshcut.solver import adaptive
 from meshcut.solver import squeeze as squeeze_module
-from meshcut.solver.ceiling_search import CeilingSearch
+from meshcut.solver.ceiling_search import CeilingSearch, pushed_up
 from meshcut.solver.squeeze import Squeeze, can_squeeze
 from meshcut.solver.workers import Workers
 
@@ -162,3 +163,26 @@ def test_stationarity_is_imposed_only_on_the_problem_with_nothing_pinned(monkeyp
     for problem in seen:
         np.testing.assert_array_equal(problem.theta, model.theta)
         np.testing.assert_array_equal(problem.edges, model.edges)
+
+
+def test_a_wall_short_of_the_ceiling_is_rejected(monkeypatch):
+    problem = Problem.of(ising_grid(6, 0.7, 0.1))
+    box = envelope(problem)
+    side = squeeze_module._Side(problem, np.zeros(36, bool), box, box.lo, 0.02, Budget())
+    assert side.wall(box.hi) is not None
+    # It slopes outwards, but beside the other optimum.
+    low_wall = pushed_up(problem, box.lo, 0.02, Budget())
+    monkeypatch.setattr(squeeze_module, "propagate", lambda *_: (low_wall, True))
+    assert side.wall(box.lo) is not None and side.wall(box.hi) is None
+
+
+def test_a_floor_above_the_ceiling_still_leaves_a_box(monkeypatch):
+    monkeypatch.setattr(squeeze_module, "pushed_up", lambda _, logits, *rest: logits - 99)
+    (lowest, highest), *_ = squeezed(Problem.of(ising_grid(6, 0.7, 0.1)), np.zeros(36), 0)
+    assert (lowest <= highest).all()
+
+
+def test_a_proved_ceiling_is_still_charged_for_evaluating_its_terms():
+    problem = Problem.of(random_model(0, strength=6.0, density=1.0), Counting(1, 1e6))
+    # ρ swells this allowance alone, so the one for plain sums cannot stand in for it.
+    assert squeezed(problem, np.zeros(5), 30).cost >= term_allowance(problem)
