@@ -1,4 +1,4 @@
-"""What the iterative methods share: their starts, their tolerance and their result."""
+"""What the iterative methods share: their starts and their tolerance."""
 
 from typing import Any
 

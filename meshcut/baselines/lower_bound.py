@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -108,7 +107,7 @@ def _mean_field_points(problem: Problem, guess: Floats, budget: Budget) -> Itera
         logits = rng.logistic(size=problem.size)
         for beta in _COOLING:
             budget.check()
-            warmer = replace(problem, theta=beta * problem.theta, weights=beta * problem.weights)
+            warmer = problem.with_parameters(beta * problem.theta, beta * problem.weights)
             noisy = logits + rng.normal(0, 1, problem.size)  # or a warm sweep forgets its start
             logits = ascend(warmer, noisy, _SWEEPS_A_TEMPERATURE, 0.0, budget)[0]
         yield ascended(logits)

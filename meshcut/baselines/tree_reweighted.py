@@ -16,7 +16,7 @@ from meshcut.energy.evaluate import all_marginals
 from meshcut.energy.problem import Reduction
 from meshcut.energy.rounding import UNIT_ROUNDOFF, allowance
 from meshcut.errors import ArgumentError
-from meshcut.model.core import Model, require_model
+from meshcut.model.core import Model, require_model, unobserved_edges
 from meshcut.model.counting import Counting, forest_counting, is_tree_reweighted
 from meshcut.model.forests import greedy_forest
 
@@ -119,12 +119,10 @@ def mutual_information(estimate: Estimate) -> Floats:
 
 def _heaviest_forest(model: Model, weights: Floats) -> Floats:
     """1 on the heaviest forest of the unobserved variables, and on edges with an observed end."""
-    reduction = Reduction(model)
-    order = np.argsort(-weights[reduction.kept_edges], kind="stable")
+    is_free = unobserved_edges(model)
+    order = np.argsort(-weights[is_free], kind="stable")
     forest = np.ones(len(weights))
-    forest[reduction.kept_edges] = greedy_forest(
-        reduction.problem.size, reduction.problem.edges, order
-    )
+    forest[is_free] = greedy_forest(len(model.theta), model.edges[is_free], order)
     return forest
 
 

@@ -26,9 +26,10 @@ def observe(
     if isinstance(options.evidence, Mapping):
         return with_evidence(observed, labels, options.evidence)
     source = read_source(options.evidence)
-    text = without_comments(source.text())
-    if not source.text().strip():
+    text = source.text()
+    if not text.strip():
         raise source.error("it is empty; write 0 in it for no evidence, or leave it out")
+    text = without_comments(text)
     if text.lstrip().startswith("{"):
         found = _from_json(source, labels)
     elif extension(options.evidence) in (".csv", ".tsv") or find_header(text, _COLUMNS):
