@@ -84,6 +84,15 @@ def test_public_models(data, name, at_least, log_z):
     assert log_z <= result.upper
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_sum_of_two_branches_is_rounded_outwards(seed):
+    logs = np.random.default_rng(seed).normal(100, 1, 2).tolist()
+    halves = tuple(bounds._Branch({}, log, log, None) for log in logs)
+    lower, upper = bounds._tightest(bounds._Branch({}, -np.inf, np.inf, 0, halves))
+    with mpmath.workdps(50):
+        assert lower < mpmath.log(mpmath.fsum(map(mpmath.exp, logs))) < upper < lower + 1e-12
+
+
 def test_a_model_too_large_to_solve_still_gets_both_phases_tried(monkeypatch):
     model = random_model(0, 7, "balanced", 6)
     solved = bound_log_z(model)

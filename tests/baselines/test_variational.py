@@ -1,3 +1,4 @@
+import math
 from functools import partial
 
 import networkx as nx
@@ -71,6 +72,13 @@ def test_trw_is_an_upper_bound_wherever_it_stops(seed):
     for result in early:
         assert result.log_z - result.residual <= last.log_z <= result.log_z
     assert not early[0].converged
+
+
+@pytest.mark.parametrize("weight", [10.1, 10.3, 10.7, 10.9])
+def test_trw_allows_for_folding_in_many_observed_neighbours(weight):
+    leaves = range(1, 20_001)
+    model = Model(np.zeros(len(leaves) + 1), [(0, leaf) for leaf in leaves], weight)
+    assert trw(model.condition(dict.fromkeys(leaves, 1))).log_z >= math.fsum(model.weights)
 
 
 def test_uniform_rho_is_no_bound_on_a_clique_with_a_tail():
