@@ -21,7 +21,7 @@ import meshcut
 def _tabulate_afresh(*arguments: Any) -> Any:
     from meshcut.mesh.tables import tabulate
 
-    return tabulate(*arguments[:4])
+    return tabulate(*arguments[:4], None, *arguments[5:])
 
 
 def _relax_everywhere(sweeps: Any, work: float, budget: Any) -> None:
@@ -31,9 +31,9 @@ def _relax_everywhere(sweeps: Any, work: float, budget: Any) -> None:
 
 # What to replace, and by what, to run without each of the solver's levers.
 LEVERS = {
-    "the squeeze": ("meshcut.solver.adaptive.PUSHES", ()),
+    "the squeeze": ("meshcut.solver.passes.PUSHES", ()),
     "the second core": ("meshcut.solver.workers.usable_cores", lambda: 1),
-    "pinning": ("meshcut.solver.adaptive._SHARE_FOR_PINNING", 0.0),
+    "pinning": ("meshcut.solver.box._SHARE_FOR_PINNING", 0.0),
     "reuse of tables": ("meshcut.solver.search.tabulate", _tabulate_afresh),
     "skipping settled variables": ("meshcut.engines.sweeps.Sweeps.relax", _relax_everywhere),
     "messages on odds": ("meshcut.local.messages.fits_odds", lambda _: False),

@@ -6,9 +6,7 @@ A marginal is carried as its logit, which may be infinite. ρ is infinite for me
 import math
 
 from meshcut import lanes
-from meshcut.arrays import Floats
 from meshcut.jit import formula
-from meshcut.lanes import LANES, Lanes, load, store
 
 Table = tuple[float, float, float, float]  # the entries 00, 01, 10, 11
 
@@ -39,6 +37,11 @@ def log_add(a: float, b: float) -> float:
 @formula
 def x_log_x(x: float) -> float:
     return x * math.log(x) if x > 0 else 0.0
+
+
+@formula
+def lanes_x_log_x(x: lanes.Lanes) -> lanes.Lanes:
+    return x * lanes.log(lanes.positive(x))
 
 
 @formula
@@ -73,7 +76,8 @@ def edge_table(q_i: float, p_i: float, q_j: float, p_j: float, w: float) -> Tabl
     swapped = difference < 0
     if swapped:
         q_i, p_i, q_j, p_j, difference = q_j, p_j, q_i, p_i, -difference
-    t, s = math.exp(-abs(w)), -math.expm1(-abs(w))
+    t = math.exp(-abs(w))
+    s = 1 - t if t < 0.5 else -math.expm1(-abs(w))
     b = difference + t * (q_j + p_i)
     root = math.sqrt(b * b + 4 * s * t * q_j * p_i)
     m01 = min(2 * t * q_j * p_i / (b + root), q_j, p_i) if b > 0 else 0.0
@@ -138,51 +142,8 @@ def edge_energy_given(
             + _cell_information(m11, covariance, q_i * q_j)
         )
     else:
-        joint = x_log_x(m00) + x_log_x(m01) + x_log_x(m10) + x_log_x(m11)
-        information = joint + entropies
+        information = lanes.total(lanes_x_log_x(lanes.of(m00, m01, m10, m11))) + entropies
     return rho * information - weight * m11
-
-
-@formula
-def _lanes_x_log_x(x: Lanes) -> Lanes:
-    return x * lanes.log(lanes.maximum(x, TINY))
-
-
-@formula
-def fill_edge_energies(
-    q_i: float, p_i: float, entropy_i: float, weight: float, rho: float, t: float,
-    q: Floats, p: Floats, entropy: Floats, first: int, last: int, out: Floats, at: int,
-) -> None:  # fmt: skip
-    """`edge_energy` against a row of points, four at a time. t is exp(−|W/ρ|).
-
-    The entries of the edge table come from differences, so the error is absolute: it scales with
-    |W| + |ρ|, as the rounding allowance does.
-    """
-    repulsive = weight * rho < 0
-    if repulsive:
-        q_i, p_i = p_i, q_i
-    if math.isinf(rho):
-        for k in range(first, last, LANES):
-            store(out, at + k - first, load(q, k) * (-weight * (p_i if repulsive else q_i)))
-        return
-    # In two loops, since the processor can overlap short chains of dependent steps.
-    for k in range(first, last, LANES):
-        q_j, p_j = load(q, k), load(p, k)
-        smaller_q, smaller_p = lanes.minimum(q_j, q_i), lanes.minimum(p_j, p_i)
-        b = lanes.absolute(p_j * q_i - q_j * p_i) + (smaller_q + smaller_p) * t
-        product = smaller_q * smaller_p * (2 * t)
-        root = lanes.sqrt(b * b + product * (2 * (1 - t)))
-        store(out, at + k - first, product / lanes.maximum(b + root, TINY))
-    for k in range(first, last, LANES):
-        q_j, p_j, rare = load(q, k), load(p, k), load(out, at + k - first)
-        smaller_q, smaller_p = lanes.minimum(q_j, q_i), lanes.minimum(p_j, p_i)
-        difference = lanes.absolute(p_j * q_i - q_j * p_i)
-        ones = smaller_q - rare
-        joint = (_lanes_x_log_x(rare) + _lanes_x_log_x(rare + difference)) + (
-            _lanes_x_log_x(ones) + _lanes_x_log_x(smaller_p - rare)
-        )
-        xi = q_j - ones if repulsive else ones
-        store(out, at + k - first, (joint + load(entropy, k) + entropy_i) * rho - xi * weight)
 
 
 @formula
@@ -194,10 +155,19 @@ def _finite_logit(logit: float, w: float) -> float:
 @formula
 def edge_fields(logit_i: float, logit_j: float, weight: float, rho: float) -> tuple[float, float]:
     """−∂g/∂q_i and −∂g/∂q_j: the fields ρ·m that the edge puts on i and on j."""
-    w = weight / rho
+    return edge_fields_given(
+        probabilities(logit_i), probabilities(logit_j), logit_i, logit_j, weight, rho
+    )
+
+
+@formula
+def edge_fields_given(
+    at_i: tuple[float, float], at_j: tuple[float, float], logit_i: float, logit_j: float,
+    weight: float, rho: float,
+) -> tuple[float, float]:  # fmt: skip
+    """The same, with each end's probabilities at hand."""
+    (q_i, p_i), (q_j, p_j), w = at_i, at_j, weight / rho
     if max(abs(logit_i), abs(logit_j), abs(w)) < 20:
-        q_i, p_i = probabilities(logit_i)
-        q_j, p_j = probabilities(logit_j)
         e00, e01, e10, _ = edge_table(q_i, p_i, q_j, p_j, w)
         given_i, given_j = e00 + e01, e00 + e10  # a cavity is the marginal given 0 at the far end
         on_i = _field(e01 / given_i, e00 / given_i, weight, rho)

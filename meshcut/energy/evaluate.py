@@ -14,6 +14,15 @@ def sigmoid(logits: Floats) -> Floats:
     return np.where(logits >= 0, 1.0, odds) / (1 + odds)
 
 
+def probabilities(logits: Floats) -> tuple[Floats, Floats]:
+    """q and 1 − q, each to full relative precision."""
+    odds = np.exp(-np.abs(logits))
+    large = 1 / (1 + odds)
+    odds *= large
+    is_positive = logits >= 0
+    return np.where(is_positive, large, odds), np.where(is_positive, odds, large)
+
+
 def logit(q: Floats, p: Floats | None = None) -> Floats:
     """log(q / p), where p = 1 − q may be given for its precision."""
     with np.errstate(divide="ignore"):
@@ -22,13 +31,13 @@ def logit(q: Floats, p: Floats | None = None) -> Floats:
 
 def energy(problem: Problem, logits: Floats) -> float:
     """F."""
-    return _compensated_sum(-problem.offset, energy_terms(problem, logits))
+    return compensated_sum(-problem.offset, energy_terms(problem, logits))
 
 
 def energy_terms(problem: Problem, logits: Floats) -> Floats:
     """F's term for each variable, and then for each edge."""
     terms = np.empty(problem.size + len(problem.edges))
-    _fill_terms(problem.parameters, sigmoid(logits), sigmoid(-logits), terms)
+    _fill_terms(problem.parameters, *probabilities(logits), terms)
     return terms
 
 
@@ -47,7 +56,7 @@ def _fill_terms(parameters: Parameters, q: Floats, p: Floats, terms: Floats) -> 
 
 
 @kernel
-def _compensated_sum(total: float, terms: Floats) -> float:
+def compensated_sum(total: float, terms: Floats) -> float:
     lost = 0.0
     for term in terms:
         total, lost = add_compensated(total, lost, term)
@@ -58,7 +67,7 @@ def pair_tables(problem: Problem, logits: Floats) -> Floats:
     """The edge tables, indexed [edge, state of its first variable, state of its second]."""
     tables = np.empty((len(problem.edges), 2, 2))
     w = problem.weights / problem.rho
-    _pair_tables(problem.edges, w, sigmoid(logits), sigmoid(-logits), tables)
+    _pair_tables(problem.edges, w, *probabilities(logits), tables)
     return tables
 
 
@@ -79,15 +88,17 @@ def all_marginals(reduction: Reduction, logits: Floats) -> tuple[Floats, Floats]
 def edge_fields(problem: Problem, logits: Floats) -> Floats:
     """Shape (m, 2): the field ρ·m that each edge puts on its first and on its second variable."""
     fields = np.empty((len(problem.edges), 2))
-    _edge_fields(problem.edges, problem.weights, problem.rho, logits, fields)
+    _edge_fields(problem.parameters, logits, *probabilities(logits), fields)
     return fields
 
 
 @kernel
-def _edge_fields(edges: Ints, weights: Floats, rho: Floats, logits: Floats, fields: Floats) -> None:
+def _edge_fields(terms: Parameters, logits: Floats, q: Floats, p: Floats, fields: Floats) -> None:
+    _, _, edges, weights, rho = terms
     for e in range(len(edges)):
-        fields[e, 0], fields[e, 1] = edge.edge_fields(
-            logits[edges[e, 0]], logits[edges[e, 1]], weights[e], rho[e]
+        i, j = edges[e, 0], edges[e, 1]
+        fields[e, 0], fields[e, 1] = edge.edge_fields_given(
+            (q[i], p[i]), (q[j], p[j]), logits[i], logits[j], weights[e], rho[e]
         )
 
 

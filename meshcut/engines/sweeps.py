@@ -9,8 +9,9 @@ from meshcut import lanes
 from meshcut.arrays import Flags, Floats, Ints, starts
 from meshcut.budget import Budget
 from meshcut.energy.edge import add_compensated
-from meshcut.jit import formula, kernel
-from meshcut.lanes import LANES, Lanes, load, minimum, store
+from meshcut.energy.evaluate import compensated_sum
+from meshcut.jit import formula, in_place
+from meshcut.lanes import LANES, Lanes, item, load, minimum, store
 from meshcut.mesh.labels import Labels, Matching
 from meshcut.mesh.tables import MeshEnergy
 from meshcut.model.graph import Adjacency
@@ -20,6 +21,7 @@ _MOMENTUM = 0.75
 _RAMP = 3.0  # the pushes over which that share builds up
 _WORK_PER_CALL = 50_000_000
 _WORK_PER_EDGE = 64  # in table entries, besides its table
+_ENTRIES_AHEAD = 1024  # a pass meets the tables nearly in order, so it fetches them early
 
 
 def message_starts(labels: Labels, edges: Ints) -> Ints:
@@ -31,9 +33,11 @@ _Care = tuple[float, float, float]  # tolerance, leeway and momentum
 
 
 class _State(NamedTuple):
+    variable_at: Ints
     message_start: Ints
     messages: Floats
     beliefs: Floats
+    parts: Floats
     stale: Flags
     earlier: Floats  # each message as it was last computed, before any momentum
     streak: Ints  # for each edge end: twice the pushes so far, plus 1 if its message is new
@@ -53,18 +57,20 @@ class Sweeps:
         leeway: float,
     ) -> None:
         """A message has moved if it changed by over `tolerance` plus `leeway` times the belief."""
-        self._care = tolerance, leeway
+        self._care, self._shift = (tolerance, leeway), compensated_sum(0.0, energy.shifts)
         self._energy, self._graph, self.messages = energy, graph, messages
-        self._full_pass = len(energy.tables) + _WORK_PER_EDGE * (
-            len(graph.start) + len(energy.edges)
-        )
+        size = len(energy.labels.counts)
+        self._full_pass = len(energy.tables) + _WORK_PER_EDGE * (size + 1 + len(energy.edges))
         # Each variable's unary plus incoming messages, less its minimum, as of its last visit.
         self.beliefs = np.zeros(len(energy.unary))
+        # Right after `bound`, those of any whole components, with their shifts, bound their terms.
+        self.parts = np.zeros(size)
         # One flag a direction, for the variables whose incoming messages have moved.
-        self.stale = np.ones((len(energy.labels.counts), 2), dtype=np.bool_)
+        self.stale = np.ones((2, size), dtype=np.bool_)
         self._state = _State(
-            message_starts(energy.labels, energy.edges), messages, self.beliefs, self.stale,
-            np.empty_like(messages), np.zeros(energy.edges.size, dtype=np.int64),
+            energy.edges.ravel(), message_starts(energy.labels, energy.edges), messages,
+            self.beliefs, self.parts, self.stale, np.empty_like(messages),
+            np.zeros(energy.edges.size, dtype=np.int64),
             *np.empty((2, np.diff(energy.labels.start).max())),
         )  # fmt: skip
         self.passes, self.work = 0, 0.0  # the work is counted in complete passes
@@ -78,19 +84,19 @@ class Sweeps:
 
     def bound(self, budget: Budget) -> float:
         """One complete pass, and the lower bound that it proves, up to rounding."""
-        self.stale[:, self.passes % 2] = True
-        return self._run(0, 0.0, budget)
+        self.stale[self.passes % 2] = True
+        self._run(0, 0.0, budget)
+        return compensated_sum(self._shift, self.parts)
 
-    def _run(self, work: int, momentum: float, budget: Budget) -> float:
+    def _run(self, work: int, momentum: float, budget: Budget) -> None:
         budget.check()
         arguments = self._graph, self._energy, self._state, (*self._care, momentum)
-        bound, self.passes, done = _passes(*arguments, self.passes, work)
+        self.passes, done = _passes(*arguments, self.passes, work)
         self.work += done / self._full_pass
-        return bound
 
     def decode(self) -> Ints:
         """A label for each variable, chosen in turn given those before it."""
-        chosen = np.full(len(self.stale), -1)
+        chosen = np.full(len(self.parts), -1)
         # Messages from the variables still to come are freshest against the last pass's order.
         _decode(self._graph, self._energy, self._state, chosen, self.passes % 2)
         return chosen
@@ -102,15 +108,18 @@ def _order(size: int, direction: int) -> tuple[int, int, int]:
 
 
 @formula
-def _least_down_columns(tables: Floats, at: int, stride: int, row: Floats, rows: int) -> Lanes:
+def _least_down_columns(
+    tables: Floats, at: int, stride: int, row: Floats, rows: int, ahead: int
+) -> Lanes:
     """For four neighbouring columns, the minimum over a of row[a] + table[a, column]."""
     even = odd = lanes.fill(math.inf)
     for a in range(0, rows, LANES):
-        k = np.uint64(a)
-        one = minimum(load(tables, at) + row[k], load(tables, at + stride) + row[k + np.uint64(1)])
+        lanes.keep_rolled()
+        lanes.prefetch(tables, ahead + a * LANES)
+        one = minimum(load(tables, at) + item(row, a), load(tables, at + stride) + item(row, a + 1))
         other = minimum(
-            load(tables, at + 2 * stride) + row[k + np.uint64(2)],
-            load(tables, at + 3 * stride) + row[k + np.uint64(3)],
+            load(tables, at + 2 * stride) + item(row, a + 2),
+            load(tables, at + 3 * stride) + item(row, a + 3),
         )
         even, odd = minimum(even, one), minimum(odd, other)
         at += LANES * stride
@@ -118,10 +127,12 @@ def _least_down_columns(tables: Floats, at: int, stride: int, row: Floats, rows:
 
 
 @formula
-def _least_along_rows(tables: Floats, at: int, row: Floats, width: int) -> Lanes:
+def _least_along_rows(tables: Floats, at: int, row: Floats, width: int, ahead: int) -> Lanes:
     """For four neighbouring rows, the minimum over b of row[b] + table[row, b]."""
     first = second = third = fourth = lanes.fill(math.inf)
     for b in range(0, width, LANES):
+        lanes.keep_rolled()
+        lanes.prefetch(tables, ahead + b * LANES)
         entries = load(row, b)
         first = minimum(first, load(tables, at + b) + entries)
         second = minimum(second, load(tables, at + width + b) + entries)
@@ -130,47 +141,45 @@ def _least_along_rows(tables: Floats, at: int, row: Floats, width: int) -> Lanes
     return lanes.least_of_each(first, second, third, fourth)
 
 
-@kernel
+@in_place
 def _passes(
     graph: Adjacency, energy: MeshEnergy, state: _State, care: _Care, turn: int,
     most_work: int,
-) -> tuple[float, int, int]:  # fmt: skip
-    """At least one pass. Returns the last one's sum, the next turn, and the work done."""
+) -> tuple[int, int]:  # fmt: skip
+    """At least one pass. Returns the next turn, and the work done."""
     done = 0
     while True:
-        bound, work = _pass(graph, energy, state, care, turn % 2)
+        work = _pass(graph, energy, state, care, turn % 2)
         # Even an idle pass reads every flag.
         turn, done = turn + 1, done + work + len(graph.start)
         if work == 0 or done >= most_work:
-            return bound, turn, done
+            return turn, done
 
 
 @formula
-def _pass(
-    graph: Adjacency, energy: MeshEnergy, state: _State, care: _Care, direction: int
-) -> tuple[float, int]:
-    (start, ends), (labels, unary, edges, table_start, tables) = graph, energy
-    message_start, messages, beliefs, stale, earlier, streak, row, sent = state
-    (tolerance, leeway, momentum), (first, last, step) = care, _order(len(stale), direction)
-    label_start, variable_at = labels.start, edges.ravel()
-    bound, lost, work = 0.0, 0.0, 0
+def _pass(graph: Adjacency, energy: MeshEnergy, state: _State, care: _Care, direction: int) -> int:
+    (start, ends), (labels, unary, _, table_start, tables, _) = graph, energy
+    _, message_start, messages, beliefs, parts, stale, earlier, streak, row, sent = state
+    (tolerance, leeway, momentum), (first, last, step) = care, _order(len(parts), direction)
+    label_start, variable_at = labels.start, state.variable_at
+    work = 0
     for i in range(first, last, step):
-        if not stale[i, direction]:
+        if not stale[direction, i]:
             continue
-        stale[i, direction] = False
+        stale[direction, i] = False
         work += _WORK_PER_EDGE
-        own, width = label_start[i], label_start[i + 1] - label_start[i]
+        own, width = item(label_start, i), item(label_start, i + 1) - item(label_start, i)
         later = 0
         for k in range(0, width, LANES):
             store(row, k, load(unary, own + k))
-        for slot in range(start[i], start[i + 1]):
-            incoming = message_start[ends[slot]]
-            is_later = (variable_at[ends[slot] ^ 1] - i) * step > 0
+        for slot in range(item(start, i), item(start, i + 1)):
+            incoming = item(message_start, item(ends, slot))
+            is_later = (item(variable_at, item(ends, slot) ^ 1) - i) * step > 0
             later += is_later
             # Only once in two passes, and never within one, where it would compound along a chain.
-            if direction == 0 and is_later and streak[ends[slot]] & 1:
-                pushes = streak[ends[slot]] >> 1
-                streak[ends[slot]] += 1
+            if direction == 0 and is_later and streak[item(ends, slot)] & 1:
+                pushes = streak[item(ends, slot)] >> 1
+                streak[item(ends, slot)] += 1
                 push = min(pushes / (pushes + _RAMP), momentum)
                 for k in range(incoming, incoming + width, LANES):
                     entries = load(messages, k)
@@ -181,34 +190,40 @@ def _pass(
                 store(row, k, load(row, k) + load(messages, incoming + k))
         lowest = lanes.fill(math.inf)
         for k in range(0, width, LANES):
+            lanes.keep_rolled()
             lowest = minimum(lowest, load(row, k))
-        least = lanes.least(lowest)
-        bound, lost = add_compensated(bound, lost, least)
+        part = least = lanes.least(lowest)
+        lost = 0.0
         for k in range(0, width, LANES):
             store(beliefs, own + k, load(row, k) - least)
         # The bound holds because the shares handed on add up to at most the whole belief.
-        share = 1.0 / max(later, start[i + 1] - start[i] - later, 1)
+        share = 1.0 / max(later, item(start, i + 1) - item(start, i) - later, 1)
 
-        for slot in range(start[i], start[i + 1]):
-            end = ends[slot]
-            j = variable_at[end ^ 1]
+        for slot in range(item(start, i), item(start, i + 1)):
+            end = item(ends, slot)
+            j = item(variable_at, end ^ 1)
             if (j - i) * step < 0:
                 continue
-            incoming, outgoing = message_start[end], message_start[end ^ 1]
+            incoming, outgoing = item(message_start, end), item(message_start, end ^ 1)
             for k in range(0, width, LANES):
                 store(row, k, load(beliefs, own + k) * share - load(messages, incoming + k))
-            other, other_width = label_start[j], label_start[j + 1] - label_start[j]
+            other, other_width = (
+                item(label_start, j),
+                item(label_start, j + 1) - item(label_start, j),
+            )
             work += width * other_width + _WORK_PER_EDGE
-            table, lowest = table_start[end >> 1], lanes.fill(math.inf)
+            table, lowest = item(table_start, end >> 1), lanes.fill(math.inf)
             for k in range(0, other_width, LANES):
+                block = table + k * width
+                ahead = block + step * _ENTRIES_AHEAD
                 if end & 1:
-                    entries = _least_along_rows(tables, table + k * width, row, width)
+                    entries = _least_along_rows(tables, block, row, width, ahead)
                 else:
-                    entries = _least_down_columns(tables, table + k, other_width, row, width)
+                    entries = _least_down_columns(tables, table + k, other_width, row, width, ahead)
                 store(sent, k, entries)
                 lowest = minimum(lowest, entries)
             least = lanes.least(lowest)
-            bound, lost = add_compensated(bound, lost, least)
+            part, lost = add_compensated(part, lost, least)
 
             # A change matters if it reorders labels: one far above the best may move further.
             rise = fall = lanes.fill(math.inf)
@@ -220,33 +235,34 @@ def _pass(
                 rise, fall = minimum(rise, room - change), minimum(fall, room + change)
                 store(messages, outgoing + k, entries)
             if lanes.least(rise) + lanes.least(fall) < -tolerance:
-                stale[j, 0] = stale[j, 1] = True
-    return bound + lost, work
+                stale[0, j] = stale[1, j] = True
+        parts[i] = part + lost
+    return work
 
 
-@kernel
+@in_place
 def _decode(
     graph: Adjacency, energy: MeshEnergy, state: _State, chosen: Ints, direction: int
 ) -> None:
-    (start, ends), (labels, unary, edges, table_start, tables) = graph, energy
+    (start, ends), (labels, unary, _, table_start, tables, _) = graph, energy
     message_start, messages, row = state.message_start, state.messages, state.row
-    label_start, variable_at = labels.start, edges.ravel()
+    label_start, variable_at = labels.start, state.variable_at
     first, last, step = _order(len(chosen), direction)
     for i in range(first, last, step):
-        width = label_start[i + 1] - label_start[i]
+        width = item(label_start, i + 1) - item(label_start, i)
         for k in range(0, width, LANES):
-            store(row, k, load(unary, label_start[i] + k))
-        for slot in range(start[i], start[i + 1]):
-            end = ends[slot]
-            j, table = variable_at[end ^ 1], table_start[end >> 1]
+            store(row, k, load(unary, item(label_start, i) + k))
+        for slot in range(item(start, i), item(start, i + 1)):
+            end = item(ends, slot)
+            j, table = item(variable_at, end ^ 1), item(table_start, end >> 1)
             if chosen[j] < 0:
                 for k in range(0, width, LANES):
-                    store(row, k, load(row, k) + load(messages, message_start[end] + k))
+                    store(row, k, load(row, k) + load(messages, item(message_start, end) + k))
             elif end & 1:
                 for k in range(0, width, LANES):
                     store(row, k, load(row, k) + load(tables, table + chosen[j] * width + k))
             else:
-                stride = label_start[j + 1] - label_start[j]
+                stride = item(label_start, j + 1) - item(label_start, j)
                 for k in range(width):
                     row[k] += tables[table + k * stride + chosen[j]]
         best = 0
@@ -265,11 +281,11 @@ def carry_over(
     return carried
 
 
-@kernel
+@in_place
 def _interpolate(
     variable_at: Ints, old: tuple[Ints, Floats], new: Labels, matching: Matching, carried: Floats
 ) -> None:
-    (old_start, messages), (below, share, _, unchanged), start, filled = old, matching, new.start, 0
+    (old_start, messages), (below, share, unchanged), start, filled = old, matching, new.start, 0
     for end in range(len(variable_at)):
         i = variable_at[end]
         if unchanged[i]:

@@ -16,7 +16,8 @@ from meshcut.budget import Budget
 from meshcut.energy import edge
 from meshcut.energy.problem import Problem
 from meshcut.energy.schedule import Run, sweep_until_settled
-from meshcut.jit import formula, kernel
+from meshcut.jit import formula, in_place, kernel
+from meshcut.lanes import keep_rolled
 
 _Indices = NDArray[np.uint64]  # unsigned, so that kernels need not test for negative indices
 _Index = int | np.uint64
@@ -117,6 +118,7 @@ def _belief(graph: _Graph, terms: _Terms, on_odds: bool, held: Floats, i: _Index
     """The variable's logit, or its odds."""
     total = terms.theta[i]
     for slot in range(graph.start[i], graph.start[i + _ONE]):
+        keep_rolled()
         received = held[graph.ends[slot]]
         total = total * received if on_odds else total + received
     return total if on_odds else total / terms.c[i]
@@ -168,7 +170,7 @@ def _sweep_all(
     return math.log(largest) if on_odds else largest
 
 
-@kernel
+@in_place
 def _sweep_stale(
     graph: _Graph, terms: _Terms, on_odds: bool, held: Floats, stale: Flags, least: Floats,
     tolerance: float, run: Run,
@@ -185,6 +187,7 @@ def _sweep_stale(
             belief = max(belief, least[i])
         for slot in range(graph.start[i], graph.start[i + _ONE]):
             end = graph.ends[slot]
+            keep_rolled()
             far, weight = end ^ _ONE, terms.weights[end >> _ONE]
             if on_odds:
                 new = _sent_odds(belief, held[end], weight)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from meshcut.arrays import Flags, Floats, Ints, starts
-from meshcut.energy.edge import TINY
-from meshcut.jit import kernel
-from meshcut.lanes import LANES
+from meshcut.energy.edge import TINY, lanes_x_log_x
+from meshcut.jit import in_place
+from meshcut.lanes import LANES, load, store
 from meshcut.mesh.points import Mesh
 
 
@@ -32,56 +32,60 @@ def entropies(q: Floats, p: Floats) -> Floats:
 
 def label(mesh: Mesh) -> Labels:
     counts = mesh.counts
-    widths = padded(counts).astype(np.int64)
-    start = starts(widths)
-    point = np.arange(start[-1]) + np.repeat(mesh.start[:-1] - start[:-1], widths)
-    np.minimum(point, np.repeat(mesh.start[1:] - 1, widths), out=point)
-    q, p = mesh.q[point], mesh.p[point]
-    return Labels(counts, start, point, q, p, entropies(q, p))
+    start = starts(padded(counts).astype(np.int64))
+    size = start[-1]
+    labels = Labels(counts, start, np.empty(size, dtype=np.int64), *np.empty((3, size)))
+    _label(mesh, labels)
+    return labels
+
+
+@in_place
+def _label(mesh: Mesh, labels: Labels) -> None:
+    counts, start, point, q, p, entropy = labels
+    for i in range(len(counts)):
+        for k in range(start[i], start[i + 1]):
+            at = mesh.start[i] + min(k - start[i], counts[i] - 1)
+            point[k], q[k], p[k] = at, mesh.q[at], mesh.p[at]
+    for k in range(0, len(q), LANES):
+        store(entropy, k, 0.0 - lanes_x_log_x(load(q, k)) - lanes_x_log_x(load(p, k)))
 
 
 class Matching(NamedTuple):
-    """Each new label lies `share` of the way from the old label `below` to the next one."""
+    """Each new label of a changed variable lies `share` of the way from an old one to the next."""
 
-    below: Ints  # counted within the variable's row
+    below: Ints  # that old label, counted within the variable's row
     share: Floats
-    origin: Ints  # `below` where the point is the very same, and −1 where it is new
     unchanged: Flags  # for each variable
 
 
-def no_matching(labels: Labels) -> Matching:
-    size = len(labels.q)
-    nothing = np.zeros(len(labels.counts), dtype=np.bool_)
-    return Matching(np.zeros(size, dtype=np.int64), np.zeros(size), np.full(size, -1), nothing)
-
-
 def match(old: Labels, new: Labels) -> Matching:
-    matching = no_matching(new)
+    size, unchanged = len(new.q), np.empty(len(new.counts), dtype=np.bool_)
+    matching = Matching(np.empty(size, dtype=np.int64), np.empty(size), unchanged)
     _match(old, new, matching)
     return matching
 
 
-@kernel
+@in_place
 def _match(old: Labels, new: Labels, matching: Matching) -> None:
     old_counts, old_start, _, old_q, old_p, _ = old
     counts, start, _, q, p, _ = new
-    below, share, origin, unchanged = matching
+    below, share, unchanged = matching
     for i in range(len(counts)):
         first = a = old_start[i]
-        last = first + old_counts[i] - 1
-        unchanged[i] = counts[i] == old_counts[i]
+        last, same = first + old_counts[i] - 1, counts[i] == old_counts[i]
+        for k in range(counts[i] if same else 0):
+            same &= (old_q[first + k] == q[start[i] + k]) & (old_p[first + k] == p[start[i] + k])
+        unchanged[i] = same
+        if same:
+            continue
         for k in range(start[i], start[i + 1]):
             while a < last and old_q[a + 1] <= q[k] and old_p[a + 1] >= p[k]:
                 a += 1
-            below[k] = a - first
-            if old_q[a] == q[k] and old_p[a] == p[k]:
-                origin[k] = a - first
-            elif a < last:
+            below[k], share[k] = a - first, 0.0
+            if a < last:
                 if q[k] <= 0.5:
                     fraction = (q[k] - old_q[a]) / (old_q[a + 1] - old_q[a])
                 else:
                     fraction = (old_p[a] - p[k]) / (old_p[a] - old_p[a + 1])
                 if 0 < fraction <= 1:
                     share[k] = fraction
-            if origin[k] != min(k - start[i], counts[i] - 1):
-                unchanged[i] = False

@@ -4,13 +4,12 @@ Points are placed by their angle φ = arcsin √q, in which equal cells have abo
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from meshcut.arrays import Flags, Floats, Ints, starts
-from meshcut.energy.evaluate import sigmoid
-from meshcut.jit import kernel
+from meshcut.energy.evaluate import probabilities
+from meshcut.jit import formula, in_place
 from meshcut.lanes import LANES
 from meshcut.mesh.labels import Labels
 from meshcut.mesh.points import Mesh
@@ -22,6 +21,7 @@ _WIDTHS_FOR_A_VECTOR = (0.01, 0.1, 0.4, 0.8)  # a box wider than each gets four 
 _LAST_CELL = 0.04
 _FEW_VARIABLES, _MANY_VARIABLES = 5_000, 50_000
 _NARROWEST_CELL = 1e-10
+_ANGLE_ROUNDING = 1e-15
 _SHRINK = 2.5  # of the cell around the centre, in one refinement
 _GROWTH = 3.5  # of the distance from an anchor, from one point to the next
 _MOST_GRADED = 8
@@ -31,45 +31,39 @@ _CROWDED = 32
 _POINTS_PER_RIVAL = 16
 
 
-def angles(q: Floats, p: Floats) -> Floats:
-    return np.arctan2(np.sqrt(q), np.sqrt(p))
-
-
 def logit_angles(logits: Floats) -> Floats:
-    return angles(sigmoid(logits), sigmoid(-logits))
+    return np.arctan2(*np.sqrt(probabilities(logits)))
 
 
 def first_mesh(lo: Floats, hi: Floats, most_cells: int = 9) -> Mesh:
     """Evenly spaced points on each box of logits, ends included, and fewer on a narrow box."""
-    widths = logit_angles(hi) - logit_angles(lo)
-    cells = np.clip(np.ceil(widths / _FIRST_CELL_WIDTH), 1, most_cells).astype(np.int64)
-    return _spanning(lo, hi, cells, lambda share: share)
+    first, last = logit_angles(lo), logit_angles(hi)
+    cells = np.clip(np.ceil((last - first) / _FIRST_CELL_WIDTH), 1, most_cells).astype(np.int64)
+    return _spanning((lo, hi), (first, last), cells, np.ones((2, len(lo))))
 
 
-def graded_mesh(lo: Floats, hi: Floats, first_cell: float) -> Mesh:
+def graded_mesh(lo: Floats, hi: Floats, first_cells: Floats) -> Mesh:
     """Whole vectors of points, in cells that shrink towards both ends, where the optima are."""
-    widths = np.maximum(logit_angles(hi) - logit_angles(lo), _NARROWEST_CELL)
+    first, last = logit_angles(lo), logit_angles(hi)
+    widths = np.maximum(last - first, _NARROWEST_CELL)
     cells = LANES * np.searchsorted(_WIDTHS_FOR_A_VECTOR, widths) - 1
     # The last vector saves rounds, at a price in memory that a huge region should not pay.
     cells = np.clip(cells, 1, 3 * LANES - 1 if len(lo) > _MANY_VARIABLES else None)
     # The discounts at the top add up as the size, and what tells it from the bottom only as √size.
     last_cell = _LAST_CELL * min(_FEW_VARIABLES / len(lo), 1) ** 0.25
-    rise, fall = (
-        np.repeat(np.maximum(np.log(widths / cell) / np.log(cells + 0.5), 1), cells + 1)
-        for cell in (first_cell, last_cell)
-    )
-    return _spanning(lo, hi, cells, lambda t: t**rise / (t**rise + (1 - t) ** fall))
+    powers = np.log([widths / first_cells, widths / last_cell]) / np.log(cells + 0.5)
+    return _spanning((lo, hi), (first, last), cells, np.maximum(powers, 1))
 
 
-def _spanning(lo: Floats, hi: Floats, cells: Ints, warp: Callable[[Floats], Floats]) -> Mesh:
-    first, last, start = logit_angles(lo), logit_angles(hi), starts(cells + 1)
-    rank = np.arange(start[-1]) - np.repeat(start[:-1], cells + 1)
-    share = warp(rank / np.repeat(cells, cells + 1))
-    angle = np.repeat(first, cells + 1) + share * np.repeat(last - first, cells + 1)
-    q, p = np.sin(angle) ** 2, np.cos(angle) ** 2
-    q[start[:-1]], p[start[:-1]] = sigmoid(lo), sigmoid(-lo)
-    q[start[1:] - 1], p[start[1:] - 1] = sigmoid(hi), sigmoid(-hi)
-    return Mesh(start, q, p)
+def _spanning(
+    box: tuple[Floats, Floats], angles: tuple[Floats, Floats], cells: Ints, powers: Floats
+) -> Mesh:
+    start = starts(cells + 1)
+    mesh = Mesh(start, np.empty(start[-1]), np.empty(start[-1]))
+    _span(*angles, powers, np.log(np.arange(cells.max(initial=0) + 1).clip(1)), mesh)
+    for places, logits in zip((start[:-1], start[1:] - 1), box, strict=True):
+        mesh.q[places], mesh.p[places] = probabilities(logits)
+    return mesh
 
 
 def refine(mesh: Mesh, weak_cells: Flags, centres: Floats) -> Mesh:
@@ -77,86 +71,90 @@ def refine(mesh: Mesh, weak_cells: Flags, centres: Floats) -> Mesh:
 
     Returns `mesh` itself if no cell can be split.
     """
-    room = len(mesh.q) + 2 * np.count_nonzero(weak_cells)
-    start, angle, source = np.zeros_like(mesh.start), np.empty(room), np.empty(room, dtype=np.int64)
-    _split(
-        mesh.start, angles(mesh.q, mesh.p), weak_cells, logit_angles(centres), start, angle, source
-    )
-    return _assemble(mesh, start, angle, source) if start[-1] > len(mesh.q) else mesh
+    finer = _with_room(mesh, weak_cells, 2)
+    _split(mesh, weak_cells, centres, finer)
+    return _trimmed(finer) if finer.start[-1] > len(mesh.q) else mesh
 
 
-def anchor(mesh: Mesh, moved: Flags, anchors: Floats, first_cell: float) -> Mesh:
+def anchor(mesh: Mesh, moved: Flags, anchors: Floats, first_cells: Floats) -> Mesh:
     """Restart each moved variable's points at its anchor logit, in cells that grow from there."""
-    room = len(mesh.q) + _MOST_GRADED * np.count_nonzero(moved)
-    start, angle, source = np.zeros_like(mesh.start), np.empty(room), np.empty(room, dtype=np.int64)
-    _grade(
-        mesh.start,
-        angles(mesh.q, mesh.p),
-        moved,
-        logit_angles(anchors),
-        first_cell,
-        start,
-        angle,
-        source,
-    )
-    result = _assemble(mesh, start, angle, source)
-    firsts = start[:-1][moved]
-    result.q[firsts], result.p[firsts] = sigmoid(anchors[moved]), sigmoid(-anchors[moved])
-    return result
+    result = _with_room(mesh, moved, _MOST_GRADED)
+    _grade(mesh, moved, anchors, first_cells, result)
+    firsts = result.start[:-1][moved]
+    result.q[firsts], result.p[firsts] = probabilities(anchors[moved])
+    return _trimmed(result)
 
 
-def _assemble(mesh: Mesh, start: Ints, angle: Floats, source: Ints) -> Mesh:
-    """The mesh of old points at the `source` positions, and of new ones where that is −1."""
-    source = source[: start[-1]]
-    q, p, new = mesh.q[source], mesh.p[source], np.flatnonzero(source < 0)
-    q[new], p[new] = np.sin(angle[new]) ** 2, np.cos(angle[new]) ** 2
-    return Mesh(start, q, p)
+def _with_room(mesh: Mesh, flags: Flags, points_for_each: int) -> Mesh:
+    extra = points_for_each * np.count_nonzero(flags)
+    return Mesh(np.zeros_like(mesh.start), *np.empty((2, len(mesh.q) + extra)))
 
 
-@kernel
-def _grade(
-    old_start: Ints, old_angle: Floats, moved: Flags, anchors: Floats, first_cell: float,
-    start: Ints, angle: Floats, source: Ints,
-) -> None:  # fmt: skip
+def _trimmed(mesh: Mesh) -> Mesh:
+    return Mesh(mesh.start, mesh.q[: mesh.start[-1]], mesh.p[: mesh.start[-1]])
+
+
+@formula
+def _angle_at(mesh: Mesh, k: int) -> float:
+    return math.atan2(math.sqrt(mesh.q[k]), math.sqrt(mesh.p[k]))
+
+
+@formula
+def _angle_of(logit: float) -> float:
+    return math.atan(math.exp(logit / 2))
+
+
+@formula
+def _place(mesh: Mesh, k: int, angle: float) -> None:
+    mesh.q[k], mesh.p[k] = math.sin(angle) ** 2, math.cos(angle) ** 2
+
+
+@in_place
+def _span(first: Floats, last: Floats, powers: Floats, logs: Floats, mesh: Mesh) -> None:
+    """The inner points, at the share t^rise / (t^rise + (1 − t)^fall) of each box for an even t."""
+    for i in range(len(first)):
+        cells, rise, fall = mesh.start[i + 1] - mesh.start[i] - 1, powers[0, i], powers[1, i]
+        for k in range(1, cells):
+            odds = math.exp(fall * (logs[cells - k] - logs[cells]) - rise * (logs[k] - logs[cells]))
+            _place(mesh, mesh.start[i] + k, first[i] + (last[i] - first[i]) / (1 + odds))
+
+
+@in_place
+def _grade(old: Mesh, moved: Flags, anchors: Floats, first_cells: Floats, new: Mesh) -> None:
     count = 0
     for i in range(len(moved)):
-        first, last = old_start[i], old_start[i + 1] - 1
+        first, last = old.start[i], old.start[i + 1] - 1
         if moved[i]:
-            reach = first_cell
-            while first < last and old_angle[first] < anchors[i] + reach / 2:
+            bottom, reach = _angle_of(anchors[i]), first_cells[i]
+            while first < last and _angle_at(old, first) < bottom + reach / 2:
                 first += 1
-            angle[count], source[count] = anchors[i], -1
-            count += 1
+            count, room = count + 1, _angle_at(old, first) - bottom
             for _ in range(_MOST_GRADED - 1):
-                if anchors[i] + 2 * reach < old_angle[first]:
-                    angle[count], source[count] = anchors[i] + reach, -1
-                    count += 1
-                    reach *= _GROWTH
+                if 2 * reach < room:
+                    _place(new, count, bottom + reach)
+                    count, reach = count + 1, reach * _GROWTH
         for k in range(first, last + 1):
-            source[count] = k
+            new.q[count], new.p[count] = old.q[k], old.p[k]
             count += 1
-        start[i + 1] = count
+        new.start[i + 1] = count
 
 
-@kernel
-def _split(
-    old_start: Ints, old_angle: Floats, weak_cells: Flags, centres: Floats,
-    start: Ints, angle: Floats, source: Ints,
-) -> None:  # fmt: skip
+@in_place
+def _split(old: Mesh, weak_cells: Flags, centres: Floats, new: Mesh) -> None:
     count = 0
     for i in range(len(centres)):
-        centre, has_room = centres[i], old_start[i + 1] - old_start[i] < MOST_POINTS
-        for k in range(old_start[i], old_start[i + 1]):
-            source[count] = k
+        has_room = old.start[i + 1] - old.start[i] < MOST_POINTS
+        for k in range(old.start[i], old.start[i + 1]):
+            new.q[count], new.p[count] = old.q[k], old.p[k]
             count += 1
-            if not (has_room and weak_cells[k] and k + 1 < old_start[i + 1]):
+            if not (weak_cells[k] and has_room and k + 1 < old.start[i + 1]):
                 continue
-            a, b = old_angle[k], old_angle[k + 1]
+            a, b, centre = _angle_at(old, k), _angle_at(old, k + 1), _angle_of(centres[i])
             if b - a < _NARROWEST_CELL:
                 continue
             reach = (b - a) / (2 * _SHRINK)
             one = other = math.nan
-            if a <= centre <= b:
+            if a - _ANGLE_ROUNDING <= centre <= b + _ANGLE_ROUNDING:
                 if centre - a > 2 * reach:
                     one = min(centre - reach, b - reach * 1.5)
                 if b - centre > 2 * reach:
@@ -168,9 +166,9 @@ def _split(
                 one = a + step if centre < a else b - step
             for point in (one, other):
                 if a < point < b:
-                    angle[count], source[count] = point, -1
+                    _place(new, count, point)
                     count += 1
-        start[i + 1] = count
+        new.start[i + 1] = count
 
 
 def rivals(labels: Labels, discount: Floats, beliefs: Floats) -> Flags:
@@ -178,16 +176,23 @@ def rivals(labels: Labels, discount: Floats, beliefs: Floats) -> Flags:
 
     Along a soft mode that is most of them, so a crowded variable names only its strongest few.
     """
-    advantage = np.empty(len(discount))
-    advantage[labels.point] = _RIVALRY * discount[labels.point] - beliefs
+    advantage, counts = np.empty(len(discount)), labels.counts
+    _advantages(labels.point, discount, beliefs, advantage)
     named = advantage > 0
-    counts = labels.counts
+    if counts.max(initial=0) < _CROWDED:
+        return named
     crowd = np.flatnonzero(named & np.repeat(counts >= _CROWDED, counts))
     variable = np.searchsorted(np.cumsum(counts), crowd, side="right")
     strongest_first = crowd[np.lexsort((-advantage[crowd], variable))]
     rank = np.arange(len(crowd)) - np.searchsorted(variable, variable)
     named[strongest_first[rank >= counts[variable] // _POINTS_PER_RIVAL]] = False
     return named
+
+
+@in_place
+def _advantages(point: Ints, discount: Floats, beliefs: Floats, advantage: Floats) -> None:
+    for k in range(len(point)):
+        advantage[point[k]] = _RIVALRY * discount[point[k]] - beliefs[k]
 
 
 def weak_cells(below: Floats, above: Floats, contenders: Flags, negligible: float) -> Flags:

@@ -4,13 +4,15 @@ import math
 
 import numpy as np
 
+from meshcut import lanes
 from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats
 from meshcut.budget import Budget
 from meshcut.energy.problem import Problem
 from meshcut.energy.schedule import pieces
 from meshcut.jit import formula, in_place
+from meshcut.lanes import LANES, Lanes, if_less, load, maximum, minimum, positive, store
 from meshcut.mesh.points import Mesh
-from meshcut.proof.curvature import Bends, bends, factor_from_stiffness, largest_variance
+from meshcut.proof.curvature import Bends, bends
 
 # Across a cell this narrow, F moves by far less than the rounding allowance.
 _NEGLIGIBLE_WIDTH = 1e-100
@@ -28,86 +30,101 @@ def cell_discounts(
     nothing, and its second pays for the whole cell. Variables that are not `wanted` are left at 0.
     """
     below, above = np.zeros((2, len(mesh.q)))
-    terms, roots = bends(problem), (np.sqrt(mesh.q), np.sqrt(mesh.p))
     wanted = np.ones(len(mesh.start) - 1, dtype=np.bool_) if wanted is None else wanted
+    terms, rows = bends(problem), tuple(np.ones((10, mesh.counts.max(initial=0) + 2 * LANES)))
     for run in pieces(mesh.start, _POINTS_PER_PIECE):
         budget.check()
-        _discount_cells(terms, mesh, roots, anchored, wanted, (below, above), run)
+        _discount_cells(terms, mesh, anchored, wanted, rows, (below, above), run)
     return below, above
 
 
 @formula
-def _x_log_ratio(x: float, m: float, step: float) -> float:
-    """x log(x / m), given step = x − m."""
-    if x <= 0:
-        return 0.0
-    return x * (math.log1p(step / m) if abs(step) < m / 2 else math.log(x / m))
+def _half_divergence(x: Lanes, m: Lanes, step: Lanes) -> Lanes:
+    """At least x log(x / m) − step, for step = x − m. KL is the sum of this for q and for 1 − q."""
+    quadratic = step * step / positive(minimum(x, m) * 2.0)
+    direct = x * lanes.log(positive(x / positive(m))) - step + (x + m) * (16 * UNIT_ROUNDOFF)
+    return minimum(quadratic, direct)
 
 
 @formula
-def _divergence(q: float, p: float, q_m: float, p_m: float) -> float:
+def _divergence(q: Lanes, p: Lanes, q_m: Lanes, p_m: Lanes) -> Lanes:
     """An upper bound on KL(q ‖ m) that does not cancel."""
-    step = q - q_m if min(q, q_m) <= 0.5 else p_m - p
-    least_variance = min(q * p, q_m * p_m)
-    if abs(step) < 0.1 * least_variance:
-        value = step * step / (2 * least_variance)
-    else:
-        value = _x_log_ratio(q, q_m, step) + _x_log_ratio(p, p_m, -step)
-    return value * (1 + 1e-9) + 8 * UNIT_ROUNDOFF * abs(step)
+    step = if_less(0.5, minimum(q, q_m), p_m - p, q - q_m)
+    value = _half_divergence(q, q_m, step) + _half_divergence(p, p_m, 0.0 - step)
+    return value * (1 + 1e-9) + lanes.absolute(step) * (8 * UNIT_ROUNDOFF)
 
 
 @formula
-def _tangent_point(
-    sine: Floats, cosine: Floats, a: int, first: int, last: int
-) -> tuple[float, float]:
-    """A point m of the cell above point a, as (q, 1 − q). Any such point gives a valid bound.
+def _tangent_points(
+    q: Floats, p: Floats, cells: int, scratch: tuple[Floats, Floats, Floats], q_m: Floats,
+    p_m: Floats,
+) -> None:  # fmt: skip
+    """A point m of each cell, as q and 1 − q. Any such point gives a valid bound.
 
     It lies towards the finer neighbouring cell. That moves the charge away from the optimum, where
     the mesh is finest, to points that have energy to spare. The ends of a box count as fine.
     """
-    b = a + 1
-    at_end = (sine[b] * cosine[a] - sine[a] * cosine[b]) / 4
-    before = sine[a] * cosine[a - 1] - sine[a - 1] * cosine[a] if a > first else at_end
-    after = sine[b + 1] * cosine[b] - sine[b] * cosine[b + 1] if b < last else at_end
-    before, after = math.sqrt(max(before, 1e-60)), math.sqrt(max(after, 1e-60))
-    share = min(max(before / (before + after), 0.15), 0.85)
-    q = ((1 - share) * sine[a] + share * sine[b]) ** 2
-    p = ((1 - share) * cosine[a] + share * cosine[b]) ** 2
-    return q / (q + p), p / (q + p)
+    sine, cosine, size = scratch
+    for a in range(0, cells + 1, LANES):
+        store(sine, a, lanes.sqrt(load(q, a)))
+        store(cosine, a, lanes.sqrt(load(p, a)))
+    for a in range(0, cells, LANES):
+        angle = load(sine, a + 1) * load(cosine, a) - load(sine, a) * load(cosine, a + 1)
+        store(size, a + 1, lanes.sqrt(maximum(angle, 1e-60)))
+    size[0], size[cells + 1] = size[1] / 2, size[cells] / 2
+    for a in range(0, cells, LANES):
+        before, after = load(size, a), load(size, a + 2)
+        share = minimum(maximum(before / (before + after), 0.15), 0.85)
+        up = (1.0 - share) * load(sine, a) + share * load(sine, a + 1)
+        down = (1.0 - share) * load(cosine, a) + share * load(cosine, a + 1)
+        scale = 1.0 / (up * up + down * down)
+        store(q_m, a, up * up * scale)
+        store(p_m, a, down * down * scale)
 
 
 @in_place
 def _discount_cells(
-    terms: Bends, mesh: Mesh, roots: tuple[Floats, Floats], anchored: bool, wanted: Flags,
+    terms: Bends, mesh: Mesh, anchored: bool, wanted: Flags, rows: tuple[Floats, ...],
     owed: tuple[Floats, Floats], run: tuple[int, int],
 ) -> None:  # fmt: skip
-    (start, ends), c, weights, rho, stiff = terms
-    (mesh_start, q, p), (sine, cosine), (below, above) = mesh, roots, owed
+    ((start, ends), c, weights, rho, stiff), (below, above) = terms, owed
+    q, p, sine, cosine, size, q_m, p_m, evenness, at_bottom, at_top = rows
     for i in range(run[0], run[1]):
-        if not wanted[i]:
+        first, cells = mesh.start[i], mesh.start[i + 1] - mesh.start[i] - 1
+        if not wanted[i] or cells < 1:
             continue
-        first, last = mesh_start[i], mesh_start[i + 1] - 1
-        for a in range(first, last):
-            b = a + 1
-            width = q[b] - q[a] if q[a] <= 0.5 else p[a] - p[b]
-            if width < _NEGLIGIBLE_WIDTH:
-                continue
+        for a in range(cells + LANES):
+            q[a], p[a] = mesh.q[first + min(a, cells)], mesh.p[first + min(a, cells)]
+        _tangent_points(q, p, cells, (sine, cosine, size), q_m, p_m)
+        evenness[0] = 1.0  # 0 in a cell whose upper end pays for all of it
+        if anchored and min(q[0], p[0]) > _NEGLIGIBLE_WIDTH:
+            q_m[0], p_m[0], evenness[0] = q[0], p[0], 0.0
+        for a in range(0, cells, LANES):
             # The entropy lies under its tangent at m, by KL(a ‖ m) at a and KL(b ‖ m) at b.
-            exact_at_a = anchored and a == first and min(q[a], p[a]) > _NEGLIGIBLE_WIDTH
-            q_m, p_m = (q[a], p[a]) if exact_at_a else _tangent_point(sine, cosine, a, first, last)
-            at_a, at_b = _divergence(q[a], p[a], q_m, p_m), _divergence(q[b], p[b], q_m, p_m)
-
-            variance = largest_variance(q[a], p[a], q[b], p[b])
-            curvature, kinks = max(c[i], 0.0), 0.0
+            tangent_q, tangent_p = load(q_m, a), load(p_m, a)
+            store(at_bottom, a, _divergence(load(q, a), load(p, a), tangent_q, tangent_p))
+            store(at_top, a, _divergence(load(q, a + 1), load(p, a + 1), tangent_q, tangent_p))
+        for a in range(0, cells, LANES):
+            q_a, p_a, q_b, p_b = load(q, a), load(p, a), load(q, a + 1), load(p, a + 1)
+            at_a, at_b, even = load(at_bottom, a), load(at_top, a), load(evenness, a)
+            width = if_less(0.5, q_a, p_a - p_b, q_b - q_a)
+            at_ends = maximum(q_a * p_a, q_b * p_b)
+            variance = if_less(0.5, q_a, at_ends, if_less(q_b, 0.5, at_ends, 0.25))
+            curvature, kinks = lanes.fill(max(c[i], 0.0)), lanes.fill(0.0)
             for slot in range(start[i], start[i + 1]):
                 e = ends[slot] >> 1
                 if 0 < rho[e] < math.inf:
-                    bend = rho[e] * factor_from_stiffness(variance, stiff[e])
-                    kink = abs(weights[e]) * width
-                    if bend * (at_a + at_b) < (kink if exact_at_a else kink / 2):
-                        curvature += bend
-                    else:
-                        kinks += kink
+                    z = variance * stiff[e]
+                    # Where the stiffness overflows this is NaN, and the kink is taken.
+                    bend = z / (lanes.sqrt(z + 0.25) + 0.5) * rho[e]
+                    kink = width * abs(weights[e])
+                    bowed, kinked = bend * (at_a + at_b), kink * (1.0 - even * 0.5)
+                    curvature = curvature + if_less(bowed, kinked, bend, 0.0)
+                    kinks = kinks + if_less(bowed, kinked, 0.0, kink)
             # At the fraction t of the cell, an edge lies at most kink·t(1 − t) under its chord.
-            above[a] = curvature * at_a + (0.0 if exact_at_a else kinks / 4)
-            below[b] = curvature * at_b + (kinks if exact_at_a else kinks / 4)
+            at_a = curvature * at_a + kinks * (even * 0.25)
+            at_b = curvature * at_b + kinks * (1.0 - even * 0.75)
+            store(at_bottom, a, if_less(width, _NEGLIGIBLE_WIDTH, 0.0, at_a))
+            store(at_top, a, if_less(width, _NEGLIGIBLE_WIDTH, 0.0, at_b))
+        for a in range(cells):
+            above[first + a], below[first + a + 1] = at_bottom[a], at_top[a]

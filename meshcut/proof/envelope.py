@@ -9,12 +9,14 @@ from meshcut.budget import Budget
 from meshcut.energy.edge import field_from_cavity
 from meshcut.energy.problem import Parameters, Problem
 from meshcut.energy.schedule import Run, sweep_until_settled
-from meshcut.jit import formula, kernel
+from meshcut.jit import formula, in_place, kernel
+from meshcut.lanes import item, keep_rolled
 from meshcut.model.graph import Adjacency
 from meshcut.proof.rounding import errors_of_sums
 
 # Near a critical point the box closes ever more slowly, and the mesh is the cheaper way on.
 _MOST_SWEEPS = 200
+_ONE = np.uint64(1)
 _NEGLIGIBLE_SHARE_OF_WIDTH = 1e-3
 # A product of all the odds at a variable, and of one more edge's, stays a normal number.
 _LARGEST_FIELD_ON_ODDS = 340.0
@@ -147,13 +149,13 @@ def _tighten(graph: Adjacency, terms: Parameters, state: _State, tolerance: floa
     return work
 
 
-@kernel
+@in_place
 def _tighten_odds(
     graph: Adjacency, terms: Parameters, state: _State, tolerance: float, run: Run
 ) -> int:
     (start, ends), (priors, _, edges, couplings, _) = graph, terms
     lowest, highest, stale, interior, _ = state
-    variable_at, work = edges.ravel(), 0
+    work = 0
     for i in range(*run):
         if not stale[i]:
             continue
@@ -161,13 +163,19 @@ def _tighten_odds(
         work += 1 + start[i + 1] - start[i]
         total_lo = total_hi = priors[i]
         for slot in range(start[i], start[i + 1]):
-            total_lo *= lowest[ends[slot]]
-            total_hi *= highest[ends[slot]]
+            keep_rolled()
+            total_lo *= item(lowest, item(ends, slot))
+            total_hi *= item(highest, item(ends, slot))
         # A message moves by less, in proportion, than the total and the coupling that it is from.
         slack = UNIT_ROUNDOFF * (start[i + 1] - start[i] + 24)
         for slot in range(start[i], start[i + 1]):
-            far = ends[slot] ^ 1
-            coupling, back_lo, back_hi = couplings[far >> 1], lowest[far ^ 1], highest[far ^ 1]
+            keep_rolled()
+            far = np.uint64(item(ends, slot) ^ 1)
+            coupling, back_lo, back_hi = (
+                couplings[far >> _ONE],
+                lowest[far ^ _ONE],
+                highest[far ^ _ONE],
+            )
             from_lo = (back_lo + total_lo * coupling) / (back_lo + total_lo)
             from_hi = (back_hi + total_hi * coupling) / (back_hi + total_hi)
             new_lo = max(lowest[far], min(from_lo, from_hi) * (1 - slack))
@@ -176,5 +184,6 @@ def _tighten_odds(
             enough = tolerance * new_hi + _NEGLIGIBLE_SHARE_OF_WIDTH * (new_hi - new_lo)
             enough *= lowest[far]
             lowest[far], highest[far] = new_lo, new_hi
-            stale[variable_at[far]] |= (gain > enough) & interior[variable_at[far]]
+            j = np.uint64(item(edges, far))
+            stale[j] |= (gain > enough) & interior[j]
     return work

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ class Pinning(NamedTuple):
     is_open: Flags
     cost: float
     outside: float  # the terms of F that have no open variable
+    at_lo: float  # all of F
 
     def bound(self, lowers: Iterable[float]) -> float:
         """A lower bound on F, from one for each region of the open variables."""
@@ -30,13 +30,12 @@ class Pinning(NamedTuple):
 
 
 def pin(problem: Problem, lo: Floats, costs: Floats, allowed: float) -> Pinning:
-    is_open = choose_open(costs, allowed)
-    if not is_open.any():
-        return Pinning(is_open, float(costs.sum()), evaluate.energy(problem, lo))
-    closed = np.flatnonzero(~(is_open[problem.edges[:, 0]] | is_open[problem.edges[:, 1]]))
-    theta, c = np.where(is_open, 0.0, [problem.theta, problem.c])
-    rest = replace(problem.with_edges(closed), theta=theta, c=c)
-    return Pinning(is_open, float(costs[~is_open].sum()), evaluate.energy(rest, lo))
+    is_open, terms = choose_open(costs, allowed), evaluate.energy_terms(problem, lo)
+    at_lo = outside = evaluate.compensated_sum(-problem.offset, terms)
+    if is_open.any():
+        touched = np.append(is_open, is_open[problem.edges[:, 0]] | is_open[problem.edges[:, 1]])
+        outside = evaluate.compensated_sum(-problem.offset, terms[~touched])
+    return Pinning(is_open, float(costs[~is_open].sum()), outside, at_lo)
 
 
 def choose_open(costs: Floats, allowed: float) -> Flags:

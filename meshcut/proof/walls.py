@@ -23,7 +23,7 @@ def can_have_walls(problem: Problem) -> Flags:
     return fit
 
 
-def above_every_minimiser(ceiling: Floats, cost: float, tilt: Floats, top: Floats) -> Floats:
+def above_every_minimiser(ceiling: Floats, cost: Floats, tilt: Floats, top: Floats) -> Floats:
     """Logits that no minimiser passes, if F − tilt·q is nowhere `cost` lower above the ceiling."""
     reach = 2 * cost / tilt + 1e-15  # doubled, for the rounding in the tilt and here
     q, p = evaluate.sigmoid(ceiling) + reach, evaluate.sigmoid(-ceiling) - reach

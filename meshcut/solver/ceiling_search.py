@@ -19,15 +19,18 @@ from meshcut.proof.rounding import mesh_allowance, term_allowance
 from meshcut.proof.walls import above_every_minimiser
 from meshcut.solution import Status
 from meshcut.solver.region import Region
-from meshcut.solver.search import Method, Outcome, Search
+from meshcut.solver.search import AFRESH, Method, Outcome, Search, SearchStart
 
 # As multiples of the push, which is the tilt of a field at q = ½.
 _MOST_TILT = 30
-_FIRST_CELL = 0.6
+_FIRST_CELL = 0.4
+_WIDEST_FIRST_CELL = 2.0
 # The tilt under which a ceiling is proved. A cluster that costs less than this for each unit of q
 # is lifted, not refuted. Random fields tell two phases apart by only √size, so it falls as that.
 _MOST_TIE, _TIE_OF_ONE = 1e-4, 2e-3
 _REACH = 0.01  # of the push: how far in q the gap may leave a minimiser past the ceiling
+_ROUGHNESS = 5.0  # of the tables, as a tilt, over the push squared
+_FEW_VARIABLES = 200
 _MOVED = 0.03
 _NEGLIGIBLE_DISCOUNT = 1e-10
 # Lifts can creep. Past this, the general search, whose end is proved, is the better way.
@@ -47,6 +50,14 @@ def pushed_up(
     return propagate(tilted, logits, 0.02 * push, 100, budget, floor)[0]
 
 
+def _stiffness(region: Region) -> Floats:
+    """Σ ρ sinh(w/2) / c. Times √v, it is about what a discount adds to the softest curvature."""
+    problem = region.problem
+    rho = np.minimum(problem.rho, 1e9)
+    sums = problem.sum_at_variables(rho * np.sinh(problem.weights / rho / 2))[: region.size]
+    return np.maximum(sums / problem.c[: region.size], 1e-9)
+
+
 class CeilingSearch(Search):
     """`logits` is the candidate, and the gap is how far F above it may fall below F at it.
 
@@ -55,25 +66,54 @@ class CeilingSearch(Search):
 
     anchored = True
 
-    def __init__(self, region: Region, push: float) -> None:
+    def __init__(self, region: Region, push: float, start: SearchStart = AFRESH) -> None:
         problem, size = region.problem, region.size
         self._tie = min(_MOST_TIE, _TIE_OF_ONE / size**0.5)
-        self._tilt = self._tie * _even_tilt(problem.c[:size], region.lo)
-        self._push, self._rounds = push, 0
+        even_tilt = _even_tilt(problem.c[:size], region.lo)
+        self._tilt, self._push, self._rounds = self._tie * even_tilt, push, 0
         self.target = _REACH * push * self._tie * float(problem.c[:size].min())
+        # Some whole components, whose cost is within the target although the gap is not.
+        self.proved = np.zeros(size, dtype=np.bool_)
         theta = problem.theta + np.append(self._tilt, np.zeros(len(region.pinned)))
         region = replace(region.tangent(), problem=problem.with_parameters(theta))
+        self._component = region.components()
+        self._stiffness = _stiffness(region)
+        mesh = graded_mesh(region.lo, region.hi, self._first_cells(region.lo))
         allowance = mesh_allowance(problem, size) + term_allowance(region.problem)
-        mesh = graded_mesh(region.lo, region.hi, _FIRST_CELL * push)
-        super().__init__(region, Method.SWEEPS, mesh, allowance)
+        roughness = _ROUGHNESS * push**2 * even_tilt
+        super().__init__(region, Method.SWEEPS, mesh, allowance, start, roughness)
+
+    def _first_cells(self, anchors: Floats) -> Floats:
+        """The angle h at which the push outweighs the discount: h (√v + h) stiffness ∝ push."""
+        deviation = 0.5 / np.cosh(np.clip(anchors, -40, 40) / 2)
+        room = _FIRST_CELL * self._push / self._stiffness
+        angle = 2 * room / (deviation + np.sqrt(deviation**2 + 4 * room))
+        return np.minimum(angle, _WIDEST_FIRST_CELL * self._push)
 
     def limit(self) -> Floats:
         """Logits that no minimiser passes. They are the top of the box if the gap is wide."""
-        cost = max(self.gap, self.ledger.allowance)
+        cost = np.where(self.proved, self.target, max(self.gap, self.ledger.allowance))
         return above_every_minimiser(self.logits, cost, self._tilt, self.region.hi)
 
+    def _set_aside(self, outcome: Outcome) -> bool:
+        """Look for components that need no more rounds, if they are enough to be worth it."""
+        component, energy = self._component, outcome.energy
+        calm = (np.bincount(component, outcome.chosen) == 0)[component]
+        if outcome.parts is None or np.count_nonzero(calm) < max(len(calm) / 2, _FEW_VARIABLES):
+            return False
+        # The first points are the candidate, and the tables hold nothing there beyond the shifts.
+        terms = energy.terms_at(np.zeros_like(outcome.chosen))
+        terms[len(calm) :] -= energy.shifts
+        owned = terms[np.append(calm, calm[energy.edges[:, 0]])]
+        cost = evaluate.compensated_sum(
+            self.ledger.allowance, np.append(owned, -outcome.parts[calm])
+        )
+        if cost <= self.target:
+            self.proved, self.ended = calm, Status.STALLED
+        return self.ended is not None
+
     def _learn(self, outcome: Outcome, target: float, budget: Budget) -> None:
-        if self.gap <= target:
+        if self.gap <= target or self._set_aside(outcome):
             return
         self._rounds += 1
         if self._rounds > _MOST_ROUNDS:
@@ -110,4 +150,4 @@ class CeilingSearch(Search):
         moved = better | (logit_angles(lifted) - logit_angles(self.logits) > _MOVED * self._push)
         # The bound found so far covers a larger box, so it stands.
         self.ledger.offer_point(np.where(moved, lifted, self.logits), slack=np.inf)
-        self.mesh = anchor(self.mesh, moved, self.logits, _FIRST_CELL * self._push)
+        self.mesh = anchor(self.mesh, moved, self.logits, self._first_cells(self.logits))

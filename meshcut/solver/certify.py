@@ -4,7 +4,7 @@ from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from meshcut.arrays import Floats, positive_number, whole_number
+from meshcut.arrays import positive_number, whole_number
 from meshcut.budget import Budget, Stopped
 from meshcut.check.bracket import coverable_counting
 from meshcut.energy.objective import Marginals
@@ -27,7 +27,7 @@ from meshcut.solver.fallbacks import Fallbacks
 from meshcut.solver.hard import solve_constrained
 from meshcut.solver.progress import CONVEX_DESCENT, Listener, Progress
 from meshcut.solver.search import Method
-from meshcut.solver.start import start_logits
+from meshcut.solver.start import Start, checked_start
 
 _ENGINES = {"auto": Method.SWEEPS, "maxflow": Method.CUTS}
 # For each variable and edge: after a stop, the bracket and the tables still take a few passes.
@@ -82,7 +82,7 @@ def solve(
             reduction.attractive_flips('use engine="auto" for a bracket')
         call = _Call(
             _ENGINES[engine], is_tree_reweighted(counting, model), as_executor(executor), budget,
-            start_logits(start, reduction), branch_limit, witness,
+            checked_start(start, reduction), branch_limit, witness,
         )  # fmt: skip
         if has_constraints(model):
             solution = solve_constrained(model, counting, epsilon, budget, progress, call.solve)
@@ -114,7 +114,7 @@ class _Call:
     is_tree_reweighted: bool
     executor: Executor | None
     budget: Budget
-    start: Floats | None
+    start: Start | None
     branch_limit: int | None
     witness: Witness | None
 

@@ -14,17 +14,21 @@ from meshcut.mesh.refine import first_mesh, refine
 from meshcut.proof.envelope import has_interior_optimum
 from meshcut.proof.rounding import mesh_allowance
 from meshcut.solver.region import Region
-from meshcut.solver.search import Method, Outcome, Search
+from meshcut.solver.search import AFRESH, Method, Outcome, Search, SearchStart
 
 _POLISHING_SWEEPS = 30
 _DESCENT_SWEEPS = 15
 
 
 class OptimumSearch(Search):
-    def __init__(self, region: Region, method: Method) -> None:
+    def __init__(
+        self, region: Region, method: Method, start: SearchStart = AFRESH,
+        roughness: Floats | None = None,
+    ) -> None:  # fmt: skip
         # Sweeps pay for whole vectors of points.
         mesh = first_mesh(region.lo, region.hi, 2 * LANES - 1 if method is Method.SWEEPS else 9)
-        super().__init__(region, method, mesh, mesh_allowance(region.problem, region.size))
+        allowance = mesh_allowance(region.problem, region.size)
+        super().__init__(region, method, mesh, allowance, start, roughness)
         self._polished: Floats | None = None
 
     def _learn(self, outcome: Outcome, target: float, budget: Budget) -> None:

@@ -14,6 +14,7 @@ from meshcut.errors import ArgumentError
 from meshcut.proof.ledger import Ledger
 from meshcut.proof.rounding import allowance
 from meshcut.solution import Solution, Stats, Status
+from meshcut.solver.trail import TRAILS, Trail
 
 Listener = Callable[[float, float], object]
 
@@ -79,6 +80,7 @@ class Progress(Ledger):
         super().__init__(reduction.problem, allowance(reduction))
         self._listener = checked_listener(listener)
         self.exact_marginals: Floats | None = None  # a mesh point, spared the trip through logits
+        self.trail: Trail | None = None
         self.stall_cause = STIFF_OR_CRITICAL
         self.history: list[tuple[float, float]] = []
         self.points = self.arcs = self.cuts = self.sweeps = 0
@@ -115,10 +117,13 @@ class Progress(Ledger):
         if self.exact_marginals is not None:
             marginals[self.reduction.variables] = self.exact_marginals
         message = explain(status, self.gap, epsilon, self.stall_cause)
-        return Solution(
+        solution = Solution(
             0.0 - value, 0.0 - self.lower, status, message, marginals, tables,
             stats, model.labels, model.shape,
         )  # fmt: skip
+        if self.trail is not None:
+            TRAILS[solution] = self.trail
+        return solution
 
 
 def explain(status: Status, gap: float, epsilon: float | None, stall_cause: str) -> str:

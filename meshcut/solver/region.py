@@ -41,12 +41,23 @@ class Region:
         return len(self.variables)
 
     @property
+    def inner_ends(self) -> Ints:
+        return self.ends[: len(self.ends) - len(self.pinned)]
+
+    @property
     def is_strong(self) -> bool:
         return bool(strong_edges(self.problem).any())
 
+    def components(self) -> Ints:
+        """A number for each open variable."""
+        inner = slice(len(self.inner_ends))
+        return signed_forest(
+            self.size, self.problem.edges[inner], self.problem.weights[inner]
+        ).component
+
     def tangent(self) -> "Region":
         """With the fields that the pinned neighbours put on the point `lo`."""
-        whole, out = self.problem, slice(len(self.ends) - len(self.pinned), None)
+        whole, out = self.problem, slice(len(self.inner_ends), None)
         fields = edge_fields(whole.with_edges(out), np.concatenate([self.lo, self.pinned]))
         return replace(self, pinned_fields=fields[:, 0])
 
@@ -110,7 +121,9 @@ def split(
         sorter = np.argsort(at, kind="stable")
         return np.split(ends[sorter], np.searchsorted(at[sorter], region_start[1:-1]))
 
-    inner_of = by_region(2 * inner, np.minimum(*position[problem.edges[inner].T]))
+    # With its earlier end first, an edge's table is read the same way throughout a sweep.
+    one, other = position[problem.edges[inner].T]
+    inner_of = by_region(2 * inner + (other < one), np.minimum(one, other))
     leaving_of = by_region(leaving, position[variable_at[leaving]])
     for number, (first, last) in enumerate(pairwise(region_start)):
         budget.check()

@@ -12,15 +12,16 @@ from meshcut.arrays import Flags, Floats, Ints
 from meshcut.budget import Budget, Stopped
 from meshcut.engines import ishikawa
 from meshcut.engines.flow import Cutter
+from meshcut.engines.sketch import Sketch, sketch_of
 from meshcut.engines.sweeps import Sweeps, carry_over, message_starts
-from meshcut.mesh.labels import Labels, label, match, no_matching, padded
-from meshcut.mesh.points import Mesh
+from meshcut.mesh.labels import Labels, label, match, padded
+from meshcut.mesh.points import Mesh, stretched_onto
 from meshcut.mesh.refine import rivals, weak_cells
 from meshcut.mesh.tables import MeshEnergy, tabulate
 from meshcut.proof.discounts import cell_discounts
 from meshcut.proof.ledger import Ledger
 from meshcut.solution import Status
-from meshcut.solver.progress import Stopwatch
+from meshcut.solver.progress import Costs, Stopwatch
 from meshcut.solver.region import Region
 
 _PASSES_PER_TRY = 24
@@ -102,6 +103,18 @@ class RegionSearch(ABC):
     def _round(self, target: float, cutter: Cutter, budget: Budget) -> None: ...
 
 
+class SearchStart(NamedTuple):
+    sketch: Sketch | None = None
+    on_its_mesh: bool = False  # and not only from its messages
+
+    def of(self, part: Region) -> "SearchStart":
+        sketch = self.sketch and self.sketch.part(part.variables, part.inner_ends)
+        return SearchStart(sketch, self.on_its_mesh)
+
+
+AFRESH = SearchStart()
+
+
 class Outcome(NamedTuple):
     """What one round found."""
 
@@ -111,6 +124,7 @@ class Outcome(NamedTuple):
     below: Floats  # each point's discount for the cell below it, and above it
     above: Floats
     contenders: Flags  # the points that are, or nearly are, the best of their variable
+    parts: Floats | None  # of the last sweep's bound; see `Sweeps`
 
     def weak_cells(self, negligible: float) -> Flags:
         return weak_cells(self.below, self.above, self.contenders, negligible)
@@ -160,9 +174,16 @@ class Pace(NamedTuple):
 class Search(RegionSearch):
     anchored = False
 
-    def __init__(self, region: Region, method: Method, mesh: Mesh, allowance: float) -> None:
+    def __init__(
+        self, region: Region, method: Method, mesh: Mesh, allowance: float,
+        start: SearchStart, roughness: Floats | None,
+    ) -> None:  # fmt: skip
+        """A search with a `roughness` (see `tabulate`) must end before it wants a cut."""
         super().__init__(region, region.lo, allowance)
-        self.method, self.mesh = method, mesh
+        self.method, self.mesh, self._roughness = method, mesh, roughness
+        self._first_messages = start.sketch
+        if start.sketch and start.on_its_mesh:
+            self.mesh = stretched_onto(mesh, *start.sketch.points)
         self._solved: _Solved | None = None
         self._pace = Pace()
 
@@ -176,6 +197,16 @@ class Search(RegionSearch):
             return ishikawa.GraphSize(0, 0, 0)
         return ishikawa.graph_size(self._solved.labels.counts, self.region.inner.edges)
 
+    def costs(self) -> Costs:
+        size = self.graph_size()
+        return Costs(size.points, size.arcs, self.cuts, self.passes, self.stopwatch)
+
+    def sketch(self) -> Sketch | None:
+        """Of the last mesh solved, unless the search has ended."""
+        if self._solved is None or self._solved.messages is None:
+            return None
+        return sketch_of(self.region.inner, self._solved.labels, self._solved.messages)
+
     def bytes_held(self) -> int:
         solved = self._solved
         kept = (solved.messages, solved.energy and solved.energy.tables) if solved else ()
@@ -188,7 +219,8 @@ class Search(RegionSearch):
             return size.bytes if size.is_addressable else math.inf
         widths = padded(counts)
         first, second = widths[edges[:, 0]], widths[edges[:, 1]]
-        return 8 * (first * second + first + second).sum() + 250 * widths.sum()
+        entry = 8 if self._roughness is None else 4
+        return (entry * first * second + 8 * (first + second)).sum() + 250 * widths.sum()
 
     def drop_tables(self) -> None:
         self._solved = self._solved and self._solved._replace(energy=None)
@@ -210,19 +242,21 @@ class Search(RegionSearch):
             assert region.flipped is not None
             with phase("cuts"):
                 chosen, bound = ishikawa.minimise(discounted, region.flipped, cutter, budget)
-            beliefs, passes = np.full(len(energy.unary), np.inf), 0.0
+            beliefs, passes, parts = np.full(len(energy.unary), np.inf), 0.0, None
             self.cuts += 1
             self.ledger.offer_bound(bound)
         else:
             with phase("sweeps"):
                 chosen, bound, sweeps = self._sweep(discounted, discount, target, budget)
-            beliefs, passes = sweeps.beliefs, sweeps.work
+            beliefs, passes, parts = sweeps.beliefs, sweeps.work, sweeps.parts
         at = mesh.start[:-1] + chosen
         owed, slack = discount[at], discounted.at(chosen) - bound
         contenders = rivals(energy.labels, discount, beliefs)
         contenders[at] = True
         budget.check()
-        self._learn(Outcome(energy, chosen, owed, below, above, contenders), target, budget)
+        self._learn(Outcome(energy, chosen, owed, below, above, contenders, parts), target, budget)
+        if self.ended:
+            return
         refined = self.mesh is not mesh
         self._plan(target, passes, slack > (owed.sum() if refined else 0.05 * self.gap), refined)
 
@@ -231,15 +265,15 @@ class Search(RegionSearch):
         region, mesh, old, phase = self.region, self.mesh, self._solved, self.stopwatch.phase
         with phase("tables"):
             labels = label(mesh)
-            matching = match(old.labels, labels) if old else no_matching(labels)
-            same, energy = matching.unchanged, old and old.energy
+            matching, energy = old and match(old.labels, labels), old and old.energy
+            same = matching.unchanged if matching else np.zeros(region.size, dtype=np.bool_)
             budget.check()
             if energy is None or not same.all():
-                earlier = energy and (energy, matching)
-                energy = tabulate(region.problem, labels, budget, region.pinned, earlier)
+                earlier, rough = energy and (energy, same), self._roughness
+                energy = tabulate(region.problem, labels, budget, region.pinned, earlier, rough)
         with phase("discounts"):
             below, above = cell_discounts(region.problem, mesh, budget, self.anchored, ~same)
-            if old is None:
+            if old is None or matching is None:
                 return _Solved(labels, below, above, energy=energy)
             kept, was = np.repeat(same, labels.counts), np.repeat(same, old.labels.counts)
             below[kept], above[kept] = old.below[was], old.above[was]
@@ -249,7 +283,7 @@ class Search(RegionSearch):
             messages = carry_over(old.messages, old.labels, labels, matching, energy.edges)
             variables = np.arange(region.size)
             beliefs = carry_over(old.beliefs, old.labels, labels, matching, variables)
-        return _Solved(labels, below, above, messages, beliefs, old.stale | ~same[:, None], energy)
+        return _Solved(labels, below, above, messages, beliefs, old.stale | ~same, energy)
 
     def _sweep(
         self, discounted: MeshEnergy, discount: Floats, target: float, budget: Budget
@@ -258,6 +292,9 @@ class Search(RegionSearch):
         size, firsts, effort = self.region.size, self.mesh.start[:-1], self._pace.effort
         assert self._solved is not None
         messages, beliefs, stale = self._solved[3:6]
+        if messages is None and self._first_messages is not None:
+            messages = self._first_messages.messages(self.region.inner, discounted.labels)
+            self._first_messages = None
         if messages is None:
             messages = np.zeros(message_starts(discounted.labels, discounted.edges)[-1])
         finest = float(np.minimum.reduceat(discount, firsts).sum())

@@ -14,29 +14,35 @@ import numpy as np
 
 from meshcut.arrays import Flags, Floats
 from meshcut.budget import Budget
-from meshcut.energy import evaluate
+from meshcut.energy.evaluate import logit, sigmoid
 from meshcut.engines.flow import Cutter
-from meshcut.local.propagation import propagate
-from meshcut.model.graph import signed_forest
-from meshcut.proof import walls
+from meshcut.engines.sketch import Piece, Sketch, single_points
+from meshcut.local.fusion import fused
 from meshcut.proof.envelope import Envelope, envelope
 from meshcut.proof.pinning import pin, pin_costs
-from meshcut.solver.ceiling_search import CeilingSearch, pushed_up
+from meshcut.solver.ceiling_search import pushed_up
+from meshcut.solver.ceilings import Ceilings
 from meshcut.solver.optimum_search import OptimumSearch
 from meshcut.solver.progress import Costs
 from meshcut.solver.region import Region, split
-from meshcut.solver.search import Method, Search
+from meshcut.solver.search import AFRESH, Method, Search, SearchStart
 from meshcut.solver.tiles import BYTES_PER_LOAD, Tile
 from meshcut.solver.workers import in_turn
 
-# One for each squeeze in turn. A large push needs only a coarse mesh, but topples soft clusters,
-# which then stay open for the next.
-PUSHES = (0.02, 0.005, 0.00125)
-
-_WALL_SLOPE = 0.1  # of the push
 _ROUGH_GAP = 1e-4  # for each variable, in a bound that the next pass replaces
+_HANDFUL = 16  # so few variables seldom have an optimum besides the two at the ends of their box
+_BATCH = 5_000  # of small components, since those that are proved early soon leave it
 
 Runner = Callable[..., Iterator[Any]]
+
+
+class Lead(NamedTuple):
+    """Where a squeeze starts. None of it is trusted."""
+
+    guess: Floats
+    surveyed: Sketch | None = None
+    earlier: tuple[Sketch, ...] = ()  # of a like model's ceilings and floors
+    as_before: Flags | bool = True  # where the guess is much as that model's optimum
 
 
 class Report(NamedTuple):
@@ -44,8 +50,10 @@ class Report(NamedTuple):
 
     lower: float  # of the tile's share of F
     costs: Costs
-    guess: Floats | None = None  # from a survey
+    guess: Floats | None = None
+    surveyed: Sketch | None = None
     fields: tuple[Floats, Floats] | None = None  # a range that holds every minimiser's
+    sides: tuple[list[Piece], ...] = ()  # the sketches of the ceilings, and of the floors
 
 
 @dataclass(frozen=True)
@@ -57,37 +65,47 @@ class Squeezer:
     resurvey: bool  # whether a squeeze also bounds what it leaves open
     memory: float  # for one search
     budget: Budget
+    keeps_sketches: bool = False
 
     def survey(self, tile: Tile, run: Runner = in_turn) -> Report:
         """A guess and a bound, from one coarse mesh."""
         region, constant = tile.loosened()
         search = self._surveyed(region)
-        return Report(search.lower + constant, _costs_of(search), guess=search.logits)
+        return Report(search.lower + constant, search.costs(), search.logits, search.sketch())
 
-    def squeeze(self, tile: Tile, guess: Floats, run: Runner = in_turn) -> Report:
-        costs, region = Costs(), tile.region
+    def first_survey(self, tile: Tile, run: Runner = in_turn) -> Report:
+        """The same, or only a guess if the tile has nothing but tiny components."""
+        region = tile.region
+        if np.bincount(region.components()).max() > _HANDFUL:
+            return self.survey(tile)
         assert region.flipped is not None
+        bottom, top = np.where(region.flipped, [region.hi, region.lo], [region.lo, region.hi])
+        return Report(-math.inf, Costs(), fused(region.problem, region.pinned, bottom, top, 0.0))
+
+    def squeeze(self, tile: Tile, lead: Lead, run: Runner = in_turn) -> Report:
+        costs = Costs()
         with costs.stopwatch.phase("squeeze"):
-            both_ways = region.flipped, ~region.flipped
-            sides = list(run([partial(_Side, tile, f, guess, self) for f in both_ways]))
-        work = [(side, part) for side in sides for part in side.parts]
-        work.sort(key=lambda pair: -pair[1].size)
-        tasks = [partial(self._ceiling, part) for _, part in work]
-        needed = max((BYTES_PER_LOAD * (p.size + len(p.ends)) for _, p in work), default=0)
-        for (side, part), (fields, spent) in zip(work, run(tasks, needed), strict=True):
-            side.highest.ravel()[part.ends[: len(fields)]] = fields
+            sides = list(run([partial(_Side, tile, lead, down, self) for down in (False, True)]))
+        work = [(side, *part) for side in sides for part in side.parts]
+        work.sort(key=lambda task: -task[1].size)
+        ceilings = Ceilings(self.push, self.memory, self.budget, self.keeps_sketches)
+        tasks = [partial(ceilings.highest_fields, part, start) for _, part, start in work]
+        needed = max((BYTES_PER_LOAD * (p.size + len(p.ends)) for _, p, _ in work), default=0)
+        for (side, part, _), (fields, spent, pieces) in zip(work, run(tasks, needed), strict=True):
+            side.highest.ravel()[part.inner_ends] = fields
+            side.pieces += [piece.within(part.variables, part.ends) for piece in pieces]
             costs.add(spent)
-        ranges = tile.box.lowest_fields, tile.box.highest_fields
+        ranges, lower = (tile.box.lowest_fields, tile.box.highest_fields), -math.inf
         for side in sides:
             ranges = side.narrowed(*ranges)
-        if not self.resurvey:
-            return Report(-math.inf, costs, fields=ranges)
-        with costs.stopwatch.phase("envelope"):
-            box = envelope(region.problem, self.tolerance, self.budget, ranges)
-        return Report(self._bound(tile, box, costs), costs, fields=box[2:])
+        if self.resurvey:
+            with costs.stopwatch.phase("envelope"):
+                box = envelope(tile.region.problem, self.tolerance, self.budget, ranges)
+            ranges, lower = box[2:], self._bound(tile, box, costs)
+        return Report(lower, costs, fields=ranges, sides=tuple(side.pieces for side in sides))
 
     def _surveyed(self, region: Region) -> Search:
-        search = OptimumSearch(region, Method.SWEEPS)
+        search = OptimumSearch(region, Method.SWEEPS, roughness=np.ones(region.size))
         return search.advanced(_ROUGH_GAP * region.size, Cutter(), self.budget)
 
     def _bound(self, tile: Tile, box: Envelope, costs: Costs) -> float:
@@ -103,49 +121,23 @@ class Squeezer:
             )
         return constant + pinning.bound(self._surveyed(part).lower for part in parts)
 
-    def _ceiling(self, region: Region) -> tuple[Floats, Costs]:
-        """Bounds on the fields inside the region, from a ceiling above `region.lo`."""
-        search = CeilingSearch(region, self.push)
-        while search.gap > search.target and not search.ended:
-            if search.bytes_held() + search.bytes_for_next_round() > self.memory:
-                search.drop_tables()
-                if search.bytes_held() + search.bytes_for_next_round() > self.memory:
-                    break
-            search.advance(search.target, Cutter(), self.budget)
-        costs, limit = _costs_of(search), search.limit()
-        del search
-        with costs.stopwatch.phase("squeeze"):
-            return self._wall_fields(region, limit), costs
-
-    def _wall_fields(self, region: Region, limit: Floats) -> Floats:
-        """Infinite in a component that gets no wall. How one is found does not matter."""
-        problem, degrees = region.inner, np.diff(region.problem.adjacency.start)[: region.size]
-        extra, wall = _WALL_SLOPE * self.push, limit
-        tilt = np.maximum(evaluate.energy_gradient(problem, limit), 0.0) + extra
-        tilted = problem.with_parameters(problem.theta + tilt + 2 * walls.least_slope(degrees))
-        for tolerance in (0.01 * extra, 1e-9):
-            self.budget.check()
-            wall = propagate(tilted, wall, tolerance, 200, self.budget)[0]
-            fields, failed = walls.highest_fields(problem, degrees, wall, limit)
-            if not failed.any():
-                return fields
-        component = signed_forest(problem.size, problem.edges, problem.weights).component
-        fields[np.isin(component[problem.edges[:, 0]], component[failed])] = np.inf
-        return fields
-
-
-def _costs_of(search: Search) -> Costs:
-    size = search.graph_size()
-    return Costs(size.points, size.arcs, search.cuts, search.passes, search.stopwatch)
-
 
 class _Side:
     """One of the two directions, seen as "up" in a flipped, attractive copy of the tile."""
 
-    def __init__(self, tile: Tile, flips: Flags, guess: Floats, squeezer: Squeezer) -> None:
+    def __init__(self, tile: Tile, lead: Lead, down: bool, squeezer: Squeezer) -> None:
         region, box, size = tile.region, tile.box, tile.region.size
-        whole, leaving = region.problem, slice(len(region.ends) - len(region.pinned), None)
-        sign = np.where(flips, -1.0, 1.0)
+        whole, leaving = region.problem, slice(len(region.inner_ends), None)
+        assert region.flipped is not None
+        flips = region.flipped != down
+        guess, first = np.where(flips, -lead.guess, lead.guess), AFRESH
+        if lead.earlier:
+            first = SearchStart(lead.earlier[down], on_its_mesh=True)
+            # A cluster that lifted the candidate before would most likely do so again.
+            lifted = logit(lead.earlier[down].first_points() * lead.as_before)
+            guess = np.maximum(guess, lifted)
+        elif lead.surveyed:
+            first = SearchStart(lead.surveyed.flipped(flips, whole.edges[: leaving.start]))
         # Each edge to the rim has a far end of its own, so frustration beyond does not matter.
         flips = np.append(flips, flips[whole.edges[leaving, 0]] != (whole.weights[leaving] < 0))
         self._flipped_ends = flips[whole.edges]
@@ -154,13 +146,18 @@ class _Side:
             self._flipped_ends, self._shifts - box.lowest_fields, box.highest_fields - self._shifts
         )
         problem, top = whole.flipped(flips), np.where(flips, -box.lo, box.hi)
-        start = np.append(sign * guess, top[size:])
+        start = np.append(np.minimum(guess, top[:size]), top[size:])
         upright = replace(region, problem=problem, lo=start[:size], pinned=top[size:])
         inner, bottom = upright.tangent().inner, np.where(flips, -box.hi, box.lo)[:size]
         pushed = pushed_up(inner, start[:size], bottom, squeezer.push, squeezer.budget)
         start[:size] = np.minimum(pushed, top[:size])
-        self.parts = list(split(problem, start, top, highest, start < top, squeezer.budget))
+        parts = split(problem, start, top, highest, start < top, squeezer.budget, _BATCH)
+        self.parts = [(part, first.of(part)) for part in parts]
         self.highest = np.full_like(highest, np.inf)
+        at_top = np.flatnonzero(start[:size] >= top[:size])
+        self.pieces = (
+            [single_points(at_top, sigmoid(top[at_top]))] if squeezer.keeps_sketches else []
+        )
 
     def narrowed(self, lowest: Floats, highest: Floats) -> tuple[Floats, Floats]:
         flipped, shifts = self._flipped_ends, self._shifts

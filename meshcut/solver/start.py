@@ -1,5 +1,7 @@
 """A user's starting point. It only ever serves as a guess, so any valid marginals will do."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from meshcut.arrays import Floats
@@ -7,12 +9,19 @@ from meshcut.energy.evaluate import logit
 from meshcut.energy.objective import Marginals, ordered_marginals
 from meshcut.energy.problem import Reduction
 from meshcut.errors import ArgumentError
+from meshcut.solution import Solution
+from meshcut.solver.trail import TRAILS, Trail
 
 _LARGEST_LOGIT = 40.0
 
 
-def start_logits(start: Marginals | None, reduction: Reduction) -> Floats | None:
-    """The unobserved variables' logits. The start may come from a model with other evidence."""
+class Start(NamedTuple):
+    logits: Floats  # of the unobserved variables
+    trail: Trail | None
+
+
+def checked_start(start: Marginals | None, reduction: Reduction) -> Start | None:
+    """The start may come from a model with other evidence."""
     if start is None:
         return None
     model = reduction.model
@@ -21,4 +30,5 @@ def start_logits(start: Marginals | None, reduction: Reduction) -> Floats | None
         raise ArgumentError(
             f"start of variable {model.labels[wrong[0]]!r} is {q[wrong[0]]}; it must lie in [0, 1]"
         )
-    return np.clip(logit(q[reduction.variables]), -_LARGEST_LOGIT, _LARGEST_LOGIT)
+    logits = np.clip(logit(q[reduction.variables]), -_LARGEST_LOGIT, _LARGEST_LOGIT)
+    return Start(logits, TRAILS.get(start) if isinstance(start, Solution) else None)

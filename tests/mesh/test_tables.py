@@ -52,11 +52,13 @@ def test_reused_entries_equal_fresh_ones(seed):
     energy = tabulate(problem, label(mesh), Budget())
     for step in range(4):
         if step == 2:
-            mesh = anchor(mesh, rng.random(6) < 0.5, rng.uniform(lo, hi), 0.01)
+            mesh = anchor(mesh, rng.random(6) < 0.5, rng.uniform(lo, hi), np.full(6, 0.01))
         else:
             mesh = refine(mesh, rng.random(len(mesh.q)) < 0.15, rng.uniform(lo, hi))
         labels = label(mesh)
-        energy = tabulate(problem, labels, Budget(), earlier=(energy, match(energy.labels, labels)))
+        energy = tabulate(
+            problem, labels, Budget(), earlier=(energy, match(energy.labels, labels).unchanged)
+        )
         np.testing.assert_array_equal(energy.tables, tabulate(problem, labels, Budget()).tables)
         assert all((np.diff(row) >= 0).all() for row in np.split(mesh.q, mesh.start[1:-1]))
         np.testing.assert_allclose(mesh.q[mesh.start[1:] - 1], expit(hi), rtol=1e-15)

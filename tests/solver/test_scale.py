@@ -23,7 +23,7 @@ from scipy.special import logsumexp
 
 from meshcut import ArgumentError, Model, free_energy, solve, write
 from meshcut.cli import main
-from meshcut.solver import adaptive, tiles, workers
+from meshcut.solver import passes, tiles, workers
 
 GRID, GRID_OPTIMUM = ising_grid(32, 0.6, 0.5), 1239.837138
 
@@ -36,7 +36,7 @@ def tiles_of(monkeypatch):
         tilings, tile = [], tiles.tile
         monkeypatch.setattr(tiles, "TILE_LOAD", load)
         monkeypatch.setattr(tiles, "_MOST_SHARE_CUT", 1.0)
-        monkeypatch.setattr(adaptive, "_LEAST_LOAD", 1)
+        monkeypatch.setattr(passes, "_LEAST_LOAD", 1)
         monkeypatch.setattr(tiles, "tile", lambda *a: tilings.append(tile(*a)) or tilings[-1])
         return tilings
 

@@ -19,11 +19,10 @@ from meshcut.engines.sweeps import Sweeps
 from meshcut.proof import walls
 from meshcut.proof.envelope import envelope
 from meshcut.proof.rounding import term_allowance
-from meshcut.solver import adaptive, ceiling_search, tiles
-from meshcut.solver import squeeze as squeeze_module
+from meshcut.solver import ceiling_search, ceilings, passes, tiles
 from meshcut.solver.ceiling_search import CeilingSearch
 from meshcut.solver.region import split
-from meshcut.solver.squeeze import Squeezer
+from meshcut.solver.squeeze import Lead, Squeezer
 
 
 def squeezed(problem, guess, load=np.inf, fit=None):
@@ -33,7 +32,7 @@ def squeezed(problem, guess, load=np.inf, fit=None):
     lowest, highest = box.lowest_fields.copy(), box.highest_fields.copy()
     squeezer, guess = Squeezer(0.02, 1e-12, True, np.inf, budget), np.clip(guess, box.lo, box.hi)
     for tile in tiles.tile(problem, box, everything, fit, min(load, 1e9), load, budget).tiles:
-        low, high = squeezer.squeeze(tile, guess[tile.region.variables]).fields
+        low, high = squeezer.squeeze(tile, Lead(guess[tile.region.variables])).fields
         np.maximum.at(lowest.ravel(), tile.region.ends, low)
         np.minimum.at(highest.ravel(), tile.region.ends, high)
     return lowest, highest
@@ -99,7 +98,7 @@ def test_both_of_two_tied_optima_stay_in_the_box():
 
 @pytest.mark.parametrize("nudge", [3.0, -99.0], ids=["slopes inwards", "short of the ceiling"])
 def test_a_false_wall_is_rejected(nudge, monkeypatch):
-    model, propagate = ising_grid(6, 0.6, 0.1), squeeze_module.propagate
+    model, propagate = ising_grid(6, 0.6, 0.1), ceilings.propagate
     problem, best = Problem.of(model), solve(model).marginals
     assert assert_holds(problem, squeezed(problem, logit(best)), best) < 1e-6
 
@@ -107,7 +106,7 @@ def test_a_false_wall_is_rejected(nudge, monkeypatch):
         moved = point + nudge * (np.arange(len(point)) > 0)
         return (moved, True) if nudge > 0 else propagate(tilted, moved, *rest)
 
-    monkeypatch.setattr(squeeze_module, "propagate", false_wall)
+    monkeypatch.setattr(ceilings, "propagate", false_wall)
     width = assert_holds(problem, squeezed(problem, opposite(best)), best)
     assert nudge < 0 or width > 0.5
     assert solve(model).status == "certified"
@@ -155,11 +154,11 @@ def test_the_mesh_does_not_grow_as_epsilon_shrinks():
 @pytest.mark.parametrize("seed", range(6))
 def test_repeated_squeezes_keep_the_bracket_of_the_plain_loop(seed, monkeypatch):
     model, pushes, squeeze = ising_grid(12, 0.6, 0.25, seed), set(), Squeezer.squeeze
-    monkeypatch.setattr(adaptive, "PUSHES", ())
+    monkeypatch.setattr(passes, "PUSHES", ())
     expected = solve(model, 1e-5)
     monkeypatch.setattr(Squeezer, "squeeze", lambda s, *a: pushes.add(s.push) or squeeze(s, *a))
     # Pushes this large topple whole domains, so that each squeeze leaves work for the next.
-    monkeypatch.setattr(adaptive, "PUSHES", (1.0, 0.3, 0.02))
+    monkeypatch.setattr(passes, "PUSHES", (1.0, 0.3, 0.02))
     result = solve(model, 1e-5)
     assert len(pushes) > 1 and result.status == "certified"
     assert expected.log_z <= result.log_z_upper and result.log_z <= expected.log_z_upper

@@ -18,7 +18,7 @@ from meshcut.energy.problem import Problem
 from meshcut.proof import walls
 from meshcut.proof.envelope import envelope
 from meshcut.solver import tiles
-from meshcut.solver.squeeze import Squeezer
+from meshcut.solver.squeeze import Lead, Squeezer
 
 
 def tiled(problem, load):
@@ -52,7 +52,7 @@ def test_a_squeezed_tile_pays_for_what_it_pins(seed, tolerance):
     (tile,) = tiled(Problem.of(model), 1e9)
     least, best = multi_start_minimum(model)
     squeezer = Squeezer(0.02, tolerance, True, np.inf, Budget())
-    lower = squeezer.squeeze(tile, logit(best)[tile.region.variables]).lower - model.offset
+    lower = squeezer.squeeze(tile, Lead(logit(best)[tile.region.variables])).lower - model.offset
     assert least - 0.1 < lower <= least + 1e-11
 
 
@@ -65,7 +65,7 @@ def test_a_wall_stands_against_the_strongest_fields_that_the_rim_can_send(guess,
     box, check, checked = envelope(problem), walls.highest_fields, []
     monkeypatch.setattr(walls, "highest_fields", lambda *a: checked.append(a[0]) or check(*a))
     (tile,) = tiles.tile(problem, box, np.ones(5, bool), inside, 1e9, 1e9, Budget()).tiles
-    Squeezer(0.02, 1e-12, False, np.inf, Budget()).squeeze(tile, np.full(4, guess))
+    Squeezer(0.02, 1e-12, False, np.inf, Budget()).squeeze(tile, Lead(np.full(4, guess)))
     # By symmetry, the floor's flipped problem is the ceiling's.
     strongest = problem.theta[:4] + box.highest_fields[~is_inner, 0]
     assert checked and all(np.allclose(seen.theta, strongest) for seen in checked)

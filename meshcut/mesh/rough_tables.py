@@ -1,0 +1,91 @@
+"""Tables in float32, which lie under the true ones. See docs/guarantees.md.
+
+Each holds g less its value at the two first points, so an entry near those keeps its precision.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from meshcut import lanes
+from meshcut.arrays import Flags, Floats
+from meshcut.energy.edge_blocks import Points, edge_of, fill_block
+from meshcut.jit import formula, in_place
+from meshcut.lanes import LANES, load, store
+from meshcut.mesh.labels import Labels
+
+_ROUNDOFF = 2.0**-24
+_ERROR = 64 * _ROUNDOFF  # of g in float32, for each unit of |W| + |ρ|
+_SMALLEST = 2.0**-40  # a probability counts as at least this, so that no product underflows
+_UNDERFLOW = 2.0**-100
+_LARGEST_PARAMETER = 1e20
+
+
+class _Work(NamedTuple):
+    singles: Points
+    roughness: Floats  # for each of a variable's edges
+    block: Any  # scratch, in float32
+    row: Floats
+
+
+def fit(weights: Floats, rho: Floats) -> bool:
+    """Whether float32 has the range for these edges."""
+    sizes = np.abs(weights) + np.abs(np.where(np.isinf(rho), 0.0, rho))
+    return bool((sizes < _LARGEST_PARAMETER).all())
+
+
+def filler(labels: Labels, roughness: Floats) -> Callable[..., None]:
+    singles = np.zeros((3, len(labels.q) + LANES), dtype=np.float32)  # a last vector may overhang
+    for single, double in zip(singles, (labels.q, labels.p, labels.entropy), strict=True):
+        np.maximum(double, _SMALLEST, out=single[:-LANES], casting="same_kind")
+    room = LANES * (np.diff(labels.start).max(initial=0) + LANES)
+    work = _Work(
+        (singles[0], singles[1], singles[2]),
+        roughness,
+        np.empty(room, dtype=np.float32),
+        np.empty(room),
+    )
+    return partial(_fill_tables, work)
+
+
+@formula
+def _near_first(q: Floats, first: int, count: int, roughness: float, error: float) -> int:
+    """How many of a variable's points are too near its first to bear this error."""
+    near = 1
+    while near < count and (q[first + near] - q[first]) * roughness < error:
+        near += 1
+    return near
+
+
+@in_place
+def _fill_tables(
+    work: _Work, weights: Floats, rho: Floats, energy: Any, kept: Flags, run: tuple[int, int]
+) -> None:
+    (_, start, _, q, p, entropy), _, edges, table_start, tables, shifts = energy
+    (singles, roughness, block, row), doubles = work, (q, p, entropy)
+    for e in range(run[0], run[1]):
+        if kept[e]:
+            continue
+        edge, i, j, at = edge_of(weights[e], rho[e]), edges[e, 0], edges[e, 1], table_start[e]
+        height, width = start[i + 1] - start[i], start[j + 1] - start[j]
+        error = _ERROR * (abs(weights[e]) + (0.0 if math.isinf(rho[e]) else abs(rho[e])))
+        error += _UNDERFLOW
+        near_rows = _near_first(q, start[i], height, roughness[i], error)
+        near_columns = -(-_near_first(q, start[j], width, roughness[j], error) // LANES) * LANES
+        for a in range(near_rows):
+            fill_block(edge, doubles, start[i] + a, 1, doubles, start[j], near_columns, row, 0)
+            if a == 0:
+                shifts[e] = row[0]
+            for k in range(0, near_columns, LANES):
+                entries = load(row, k) - shifts[e]
+                slack = lanes.absolute(entries) * (2 * _ROUNDOFF) + _UNDERFLOW
+                store(tables, at + a * width + k, entries - slack)
+        stride, lowered = width + width % (2 * LANES), shifts[e] + error
+        for top in range(near_rows // LANES * LANES if near_columns == width else 0, height, LANES):
+            fill_block(edge, singles, start[i] + top, LANES, singles, start[j], stride, block, 0)
+            for a in range(top, top + LANES):
+                for k in range(near_columns if a < near_rows else 0, width, LANES):
+                    store(tables, at + a * width + k, load(block, (a - top) * stride + k) - lowered)
