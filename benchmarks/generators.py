@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import ndimage
+import scipy  # its parts load when they are used, so the other models are measured without them
 
 Parameters = tuple[np.ndarray, np.ndarray, np.ndarray, float]
 
@@ -20,7 +20,7 @@ def random_field_grid(side: int, coupling: float, field_sd: float, seed: int = 0
 def noisy_image(side: int, coupling: float, noise_sd: float, seed: int = 0) -> Parameters:
     """Denoising: black and white blobs under Gaussian noise, with a ferromagnet as the prior."""
     pattern, noise = np.random.default_rng(seed).normal(size=(2, side, side))
-    pixels = np.sign(ndimage.gaussian_filter(pattern, _BLOB_SIZE)) + noise_sd * noise
+    pixels = np.sign(scipy.ndimage.gaussian_filter(pattern, _BLOB_SIZE)) + noise_sd * noise
     return _ferromagnet(pixels / noise_sd**2, coupling)
 
 
@@ -77,5 +77,5 @@ def _log_likelihood(colours: np.ndarray, sample: np.ndarray) -> np.ndarray:
     cube = (_SHADES,) * 3
     cell = np.ravel_multi_index(tuple(colours.T // (256 // _SHADES)), cube)
     histogram = np.bincount(cell[sample], minlength=_SHADES**3).reshape(cube)
-    smooth = ndimage.gaussian_filter(histogram.astype(float), 1)
+    smooth = scipy.ndimage.gaussian_filter(histogram.astype(float), 1)
     return np.log(0.99 * smooth.ravel()[cell] / smooth.sum() + 0.01 / _SHADES**3)

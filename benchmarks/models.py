@@ -7,7 +7,6 @@ from pathlib import Path
 
 import fetch
 import generators
-import networkx as nx
 import numpy as np
 
 import meshcut
@@ -41,6 +40,12 @@ def _in_random_field(edges: np.ndarray, coupling: float, field_sd: float) -> mes
     return meshcut.Model.from_ising(fields, edges, coupling)
 
 
+def _barabasi_albert(size: int, links: int, *ising: float) -> meshcut.Model:
+    import networkx as nx  # deferred, or it would count in every row's memory
+
+    return _in_random_field(np.array(nx.barabasi_albert_graph(size, links, seed=0).edges), *ising)
+
+
 _SMALL: dict[str, Callable[..., meshcut.Model]] = {
     "separate_k4s": lambda count, *rest: _in_random_field(
         (_clique_edges(4) + 4 * np.arange(count)[:, None, None]).reshape(-1, 2), *rest
@@ -48,9 +53,7 @@ _SMALL: dict[str, Callable[..., meshcut.Model]] = {
     "star": lambda leaves, *rest: _in_random_field(
         np.outer(np.arange(1, leaves + 1), [0, 1]), *rest
     ),
-    "barabasi_albert": lambda size, links, *rest: _in_random_field(
-        np.array(nx.barabasi_albert_graph(size, links, seed=0).edges), *rest
-    ),
+    "barabasi_albert": _barabasi_albert,
     "clique": _clique,
     "critical clique": lambda: meshcut.Model.from_ising(
         np.zeros(4), _clique_edges(4), math.log(3) / 2

@@ -18,8 +18,10 @@ from meshcut.mesh import rough_tables
 from meshcut.mesh.labels import Labels, entropies
 
 _ENTRIES_PER_PIECE = 2_000_000
-# Room to grow costs nothing until it is used. Past this, the system grows an array without a copy.
-_MOST_SPARE_ENTRIES = 4_000_000
+# The allocator maps an array of this size by itself. So it grows without a copy, and goes back to
+# the system when it is freed, where a smaller one would stay with its thread.
+_MAPPED_BYTES = 34_000_000
+_SMALL_BYTES = 2_000_000
 
 
 class MeshEnergy(NamedTuple):
@@ -78,8 +80,7 @@ def tabulate(
         _move_tables(room, old.table_start, table_start, kept)
     else:
         is_rough = roughness is not None and rough_tables.fit(weights, rho)
-        spare = min(table_start[-1], _MOST_SPARE_ENTRIES)
-        room = np.empty(table_start[-1] + spare, dtype=np.float32 if is_rough else np.float64)
+        room = _room(table_start[-1], np.dtype(np.float32 if is_rough else np.float64))
         shifts, kept = np.zeros(inner), np.zeros(inner, dtype=np.bool_)
     tables = room[: table_start[-1]]
     energy = MeshEnergy(
@@ -94,6 +95,13 @@ def tabulate(
         budget.check()
         fill(weights, rho, energy, kept, run)
     return energy
+
+
+def _room(entries: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Only the pages that are used take memory."""
+    if entries * dtype.itemsize > _SMALL_BYTES:
+        entries = max(entries, _MAPPED_BYTES // dtype.itemsize)
+    return np.empty(entries, dtype=dtype)
 
 
 def _unary(problem: Problem, labels: Labels, pinned: Floats | None, inner: int) -> Floats:
