@@ -171,6 +171,18 @@ def item(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def any_of_eight(_: Any, flags: Any, index: Any) -> Any:
+    """flags[index:index + 8].any() of a contiguous array, unchecked."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data, word = context.make_array(flags)(context, builder, arguments[0]).data, ir.IntType(64)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), word.as_pointer())
+        return builder.icmp_unsigned("!=", builder.load(address, align=1), word(0))
+
+    return types.boolean(flags, types.int64), emit
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Ask for array[index] to be cached. Any index is harmless."""
 

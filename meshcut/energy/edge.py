@@ -46,7 +46,7 @@ def lanes_x_log_x(x: lanes.Lanes) -> lanes.Lanes:
 
 @formula
 def entropy(q: float, p: float) -> float:
-    return -x_log_x(q) - x_log_x(p)
+    return -lanes.total(lanes_x_log_x(lanes.of(q, p, 0.0, 0.0)))
 
 
 @formula

@@ -6,7 +6,7 @@ from meshcut.arrays import Floats, Ints
 from meshcut.energy import edge
 from meshcut.energy.edge import add_compensated
 from meshcut.energy.problem import Parameters, Problem, Reduction
-from meshcut.jit import kernel
+from meshcut.jit import in_place, kernel
 
 
 def sigmoid(logits: Floats) -> Floats:
@@ -16,11 +16,15 @@ def sigmoid(logits: Floats) -> Floats:
 
 def probabilities(logits: Floats) -> tuple[Floats, Floats]:
     """q and 1 − q, each to full relative precision."""
-    odds = np.exp(-np.abs(logits))
-    large = 1 / (1 + odds)
-    odds *= large
-    is_positive = logits >= 0
-    return np.where(is_positive, large, odds), np.where(is_positive, odds, large)
+    q, p = np.empty((2, len(logits)))
+    _probabilities(np.require(logits, np.float64, ["C", "W"]), q, p)
+    return q, p
+
+
+@in_place
+def _probabilities(logits: Floats, q: Floats, p: Floats) -> None:
+    for i in range(len(logits)):
+        q[i], p[i] = edge.probabilities(logits[i])
 
 
 def logit(q: Floats, p: Floats | None = None) -> Floats:

@@ -20,21 +20,24 @@ _FULL = 255
 
 
 class Rows(NamedTuple):
-    """Row k is values[start[k]:start[k + 1]]."""
+    """Row k is values[first[k]:first[k] + count[k]]. The values may hold others' rows too."""
 
-    start: Ints
+    first: Ints
+    count: Ints
     values: NDArray[Any]
 
     def take(self, rows: Ints) -> "Rows":
-        taken = _empty_rows(self.start[rows + 1] - self.start[rows], self.values.dtype)
-        _copy_rows(self, rows, taken, np.arange(len(rows)))
-        return taken
+        return Rows(self.first[rows], self.count[rows], self.values)
 
-    def reversed_where(self, reverse: Flags, complement: Flags, whole: float) -> "Rows":
+    def copied(self, reverse: Flags, complement: Flags, whole: float) -> "Rows":
         """Some rows back to front, and some with each value taken from the whole."""
-        changed = Rows(self.start, np.empty_like(self.values))
-        _reverse_rows(self, reverse, complement, float(whole), changed.values)
-        return changed
+        copy = _empty_rows(self.count, self.values.dtype)
+        _copy_rows(self, reverse, complement, float(whole), copy.values)
+        return copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        nowhere = np.zeros(len(self.count), dtype=np.bool_)
+        return _rows_of, (self.count.astype(np.int32), self.copied(nowhere, nowhere, 0).values)
 
 
 class Sketch(NamedTuple):
@@ -48,21 +51,22 @@ class Sketch(NamedTuple):
 
     def first_points(self) -> Floats:
         """0 for a variable with none."""
-        start, q = self.points
-        return np.where(start[1:] > start[:-1], np.append(q, 0.0)[start[:-1]], 0.0)
+        (first, count, values), q = self.points, np.zeros(len(self.points.first))
+        q[count > 0] = values[first[count > 0]]
+        return q
 
     def flipped(self, flips: Flags, edges: Ints) -> "Sketch":
         """For the problem with q and 1 − q exchanged where `flips` is set."""
         own, far = flips[edges].ravel(), flips[edges[:, ::-1]].ravel()
         return Sketch(
-            self.points.reversed_where(flips, flips, 1), self.fields.reversed_where(own, far, _FULL)
+            self.points.copied(flips, flips, 1), self.fields.copied(own, far, _FULL)
         )
 
     def messages(self, problem: Problem, labels: Labels) -> Floats:
         """On these labels. They are 0 where the sketch has nothing."""
         start = message_starts(labels, problem.edges)
         messages, variable_at = np.zeros(start[-1]), problem.edges.ravel()
-        _integrate(self, variable_at, problem.weights, labels, Rows(start, messages))
+        _integrate(self, variable_at, problem.weights, labels, start, messages)
         return messages
 
 
@@ -73,8 +77,7 @@ def sketch_of(problem: Problem, labels: Labels, messages: Floats) -> Sketch:
         _empty_rows(labels.counts[variable_at] - 1, np.uint8),
     )
     sketch.points.values[labels.point] = labels.q
-    rows = Rows(message_starts(labels, problem.edges), messages)
-    _differentiate(rows, variable_at, problem.weights, labels, sketch.fields)
+    _differentiate(message_starts(labels, problem.edges), messages, variable_at, problem.weights, labels, sketch.fields)
     return sketch
 
 
@@ -92,7 +95,7 @@ class Piece(NamedTuple):
 
 def single_points(variables: Ints, q: Floats) -> Piece:
     no_fields = _empty_rows(variables[:0], np.uint8)
-    sketch = Sketch(Rows(np.arange(len(q) + 1), q.astype(np.float32)), no_fields)
+    sketch = Sketch(_rows_of(np.ones_like(variables), q.astype(np.float32)), no_fields)
     return Piece(variables, variables[:0], sketch)
 
 
@@ -103,70 +106,64 @@ def joined(size: int, edge_count: int, pieces: Sequence[Piece]) -> Sketch:
     return Sketch(_placed(size, np.float32, points), _placed(2 * edge_count, np.uint8, fields))
 
 
+def _rows_of(counts: Ints, values: NDArray[Any]) -> Rows:
+    return Rows(starts(counts)[:-1], counts.astype(np.int64, copy=False), values)
+
+
 def _empty_rows(counts: Ints, dtype: Any) -> Rows:
-    start = starts(counts)
-    return Rows(start, np.empty(start[-1], dtype=dtype))
+    return _rows_of(counts, np.empty(counts.sum(), dtype=dtype))
 
 
-def _placed(count: int, dtype: Any, parts: list[tuple[Ints, Rows]]) -> Rows:
-    counts = np.zeros(count, dtype=np.int64)
+def _placed(size: int, dtype: Any, parts: list[tuple[Ints, Rows]]) -> Rows:
+    (first, count), offset = np.zeros((2, size), dtype=np.int64), 0
     for places, rows in parts:
-        counts[places] = np.diff(rows.start)
-    placed = _empty_rows(counts, dtype)
-    for places, rows in parts:
-        _copy_rows(rows, np.arange(len(places)), placed, places)
-    return placed
+        first[places], count[places] = rows.first + offset, rows.count
+        offset += len(rows.values)
+    return Rows(first, count, np.concatenate([np.empty(0, dtype), *(r.values for _, r in parts)]))
 
 
 @in_place
-def _copy_rows(source: Rows, from_rows: Ints, target: Rows, to_rows: Ints) -> None:
-    for k in range(len(from_rows)):
-        first, at = source.start[from_rows[k]], target.start[to_rows[k]]
-        length = min(source.start[from_rows[k] + 1] - first, target.start[to_rows[k] + 1] - at)
-        for step in range(length):
-            keep_rolled()
-            target.values[np.uint64(at + step)] = item(source.values, first + step)
-
-
-@in_place
-def _reverse_rows(rows: Rows, reverse: Flags, complement: Flags, whole: float, out: Any) -> None:
+def _copy_rows(rows: Rows, reverse: Flags, complement: Flags, whole: float, out: Any) -> None:
+    filled = 0
     for row in range(len(reverse)):
-        first, last = rows.start[row], rows.start[row + 1] - 1
-        for k in range(first, last + 1):
-            value = rows.values[first + last - k if reverse[row] else k]
-            out[k] = whole - value if complement[row] else value
+        first, count = rows.first[row], rows.count[row]
+        for k in range(count):
+            keep_rolled()
+            value = item(rows.values, first + (count - 1 - k if reverse[row] else k))
+            out[np.uint64(filled + k)] = whole - value if complement[row] else value
+        filled += count
 
 
 @in_place
 def _differentiate(
-    messages: Rows, variable_at: Ints, weights: Floats, labels: Labels, fields: Rows
+    start: Ints, messages: Floats, variable_at: Ints, weights: Floats, labels: Labels, fields: Rows
 ) -> None:
     for end in range(len(variable_at)):
-        first, at = labels.start[variable_at[end]], messages.start[end]
-        for k in range(fields.start[end + 1] - fields.start[end]):
-            full = weights[end >> 1] * (labels.q[first + k + 1] - labels.q[first + k])
-            share = (messages.values[at + k] - messages.values[at + k + 1]) / full
+        first, at, unit = labels.start[variable_at[end]], start[end], _FULL / weights[end >> 1]
+        for k in range(fields.count[end]):
+            keep_rolled()
+            fall = item(messages, at + k) - item(messages, at + k + 1)
+            field = unit * fall / (item(labels.q, first + k + 1) - item(labels.q, first + k))
             # A cell of no width gives NaN.
-            share = min(share, 1.0) if share > 0 else 0.0
-            fields.values[fields.start[end] + k] = int(_FULL * share + 0.5)
+            field = min(field, _FULL) if field > 0 else 0.0
+            fields.values[np.uint64(fields.first[end] + k)] = int(field + 0.5)
 
 
 @in_place
 def _integrate(
-    sketch: Sketch, variable_at: Ints, weights: Floats, labels: Labels, messages: Rows
+    sketch: Sketch, variable_at: Ints, weights: Floats, labels: Labels, start: Ints, messages: Floats
 ) -> None:
     """The first and the last cell's fields hold beyond the sketch's points too."""
-    (point_start, points), (field_start, fields) = sketch
+    (first_point, point_count, points), (first_field, field_count, fields) = sketch
     for end in range(len(variable_at)):
-        i, cells = variable_at[end], field_start[end + 1] - field_start[end]
-        if cells == 0 or cells != point_start[i + 1] - point_start[i] - 1:
+        i, cells = variable_at[end], field_count[end]
+        if cells == 0 or cells != point_count[i] - 1:
             continue
-        first, row, unit = point_start[i], field_start[end], -weights[end >> 1] / _FULL
-        cell, area = 0, 0.0
-        for k in range(labels.start[i + 1] - labels.start[i]):
-            q = labels.q[labels.start[i] + k]
-            while cell + 1 < cells and points[first + cell + 1] <= q:
-                area += fields[row + cell] * (points[first + cell + 1] - points[first + cell])
-                cell += 1
-            rest = fields[row + cell] * (q - points[first + cell])
-            messages.values[messages.start[end] + k] = unit * (area + rest)
+        point, row, unit = first_point[i], first_field[end], -weights[end >> 1] / _FULL
+        last, area, label, at = point + cells - 1, 0.0, labels.start[i], start[end]
+        for k in range(labels.start[i + 1] - label):
+            q = item(labels.q, label + k)
+            while point < last and item(points, point + 1) <= q:
+                area += item(fields, row) * np.float64(item(points, point + 1) - item(points, point))
+                point, row = point + 1, row + 1
+            messages[np.uint64(at + k)] = unit * (area + item(fields, row) * (q - item(points, point)))

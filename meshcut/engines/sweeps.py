@@ -10,6 +10,7 @@ from meshcut.arrays import Flags, Floats, Ints, starts
 from meshcut.budget import Budget
 from meshcut.energy.edge import add_compensated
 from meshcut.energy.evaluate import compensated_sum
+from meshcut.energy.schedule import next_flagged
 from meshcut.jit import formula, in_place
 from meshcut.lanes import LANES, Lanes, item, load, minimum, store
 from meshcut.mesh.labels import Labels, Matching
@@ -163,10 +164,10 @@ def _pass(graph: Adjacency, energy: MeshEnergy, state: _State, care: _Care, dire
     (tolerance, leeway, momentum), (first, last, step) = care, _order(len(parts), direction)
     label_start, variable_at = labels.start, state.variable_at
     work = 0
-    for i in range(first, last, step):
-        if not stale[direction, i]:
-            continue
-        stale[direction, i] = False
+    waiting = stale[direction]
+    i = next_flagged(waiting, first, last, step)
+    while i != last:
+        waiting[i] = False
         work += _WORK_PER_EDGE
         own, width = item(label_start, i), item(label_start, i + 1) - item(label_start, i)
         later = 0
@@ -237,6 +238,7 @@ def _pass(graph: Adjacency, energy: MeshEnergy, state: _State, care: _Care, dire
             if lanes.least(rise) + lanes.least(fall) < -tolerance:
                 stale[0, j] = stale[1, j] = True
         parts[i] = part + lost
+        i = next_flagged(waiting, i + step, last, step)
     return work
 
 

@@ -15,8 +15,8 @@ from meshcut.arrays import Flags, Floats
 from meshcut.budget import Budget
 from meshcut.energy import edge
 from meshcut.energy.problem import Problem
-from meshcut.energy.schedule import Run, sweep_until_settled
-from meshcut.jit import formula, in_place, kernel
+from meshcut.energy.schedule import sweep_of, sweep_until_settled
+from meshcut.jit import formula, kernel
 from meshcut.lanes import keep_rolled
 
 _Indices = NDArray[np.uint64]  # unsigned, so that kernels need not test for negative indices
@@ -105,8 +105,8 @@ class Messages:
         stale = np.ones(self._problem.size, dtype=np.bool_)
         least = np.empty(0) if floor is None else floor
         least = np.exp(np.minimum(least, _LARGEST_LOG_ODDS / 2)) if self._on_odds else least
-        state = self._graph, self._terms, self._on_odds, self._held, stale
-        sweep = partial(_sweep_stale, *state, least, tolerance)
+        state = self._graph, self._terms, self._on_odds, self._held, least, tolerance
+        sweep = partial(_sweep_stale, state, stale)
         return sweep_until_settled(sweep, self._problem.adjacency.start, most_sweeps, budget)
 
     def _update(self, target: Floats, damping: float) -> float:
@@ -170,35 +170,29 @@ def _sweep_all(
     return math.log(largest) if on_odds else largest
 
 
-@in_place
-def _sweep_stale(
-    graph: _Graph, terms: _Terms, on_odds: bool, held: Floats, stale: Flags, least: Floats,
-    tolerance: float, run: Run,
-) -> int:  # fmt: skip
-    work = 0
-    for visited in range(*run):
-        i = np.uint64(visited)
-        if not stale[i]:
-            continue
-        stale[i] = False
-        work += 1 + int(graph.start[i + _ONE] - graph.start[i])
-        belief = _belief(graph, terms, on_odds, held, i)
-        if len(least):
-            belief = max(belief, least[i])
-        for slot in range(graph.start[i], graph.start[i + _ONE]):
-            end = graph.ends[slot]
-            keep_rolled()
-            far, weight = end ^ _ONE, terms.weights[end >> _ONE]
-            if on_odds:
-                new = _sent_odds(belief, held[end], weight)
-                moved = abs(new - held[far]) > (tolerance + 1e-14) * new
-            else:
-                new = _sent_field(belief, held[end], weight, terms.rho[end >> _ONE])
-                moved = abs(new - held[far]) > tolerance + 1e-15 * abs(weight)
-            # A change too small to pass on is not stored either, so that it cannot build up unseen.
-            held[far] = new if moved else held[far]
-            stale[graph.variable_at[far]] |= moved
-    return work
+@formula
+def _visit(state: tuple[_Graph, _Terms, bool, Floats, Floats, float], stale: Flags, i: _Index) -> int:
+    graph, terms, on_odds, held, least, tolerance = state
+    belief = _belief(graph, terms, on_odds, held, i)
+    if len(least):
+        belief = max(belief, least[i])
+    for slot in range(graph.start[i], graph.start[i + _ONE]):
+        keep_rolled()
+        end = graph.ends[slot]
+        far, weight = end ^ _ONE, terms.weights[end >> _ONE]
+        if on_odds:
+            new = _sent_odds(belief, held[end], weight)
+            moved = abs(new - held[far]) > (tolerance + 1e-14) * new
+        else:
+            new = _sent_field(belief, held[end], weight, terms.rho[end >> _ONE])
+            moved = abs(new - held[far]) > tolerance + 1e-15 * abs(weight)
+        # A change too small to pass on is not stored either, so that it cannot build up unseen.
+        held[far] = new if moved else held[far]
+        stale[graph.variable_at[far]] |= moved
+    return 1 + np.int64(graph.start[i + _ONE] - graph.start[i])
+
+
+_sweep_stale = sweep_of(_visit)
 
 
 class _Queue(NamedTuple):

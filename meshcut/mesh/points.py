@@ -28,7 +28,7 @@ class Mesh(NamedTuple):
 
     @property
     def counts(self) -> Ints:
-        return np.diff(self.start)
+        return self.start[1:] - self.start[:-1]
 
 
 class MeshLayout(ABC):
@@ -80,13 +80,13 @@ def fit_to_box(mesh: Mesh, lo: Floats, hi: Floats) -> Mesh:
     return Mesh(start, q, p)
 
 
-def stretched_onto(mesh: Mesh, start: Ints, q: NDArray[np.float32]) -> Mesh:
+def stretched_onto(mesh: Mesh, firsts: Ints, counts: Ints, q: NDArray[np.float32]) -> Mesh:
     """The mesh, with these rows of points in place of its own wherever they span a like box.
 
     Each box keeps its ends, whatever the rows hold.
     """
-    result = Mesh(np.zeros_like(mesh.start), *np.empty((2, len(mesh.q) + len(q))))
-    _stretch(mesh, start, q, result)
+    result = Mesh(np.zeros_like(mesh.start), *np.empty((2, len(mesh.q) + counts.sum())))
+    _stretch(mesh, firsts, counts, q, result)
     return Mesh(result.start, result.q[: result.start[-1]], result.p[: result.start[-1]])
 
 
@@ -96,10 +96,11 @@ def _is_near(q: float, other: float) -> bool:
 
 
 @in_place
-def _stretch(mesh: Mesh, start: Ints, q: NDArray[np.float32], result: Mesh) -> None:
+def _stretch(mesh: Mesh, firsts: Ints, counts: Ints, q: NDArray[np.float32], result: Mesh) -> None:
     count = 0
-    for i in range(len(start) - 1):
-        low, high, first, last = mesh.start[i], mesh.start[i + 1] - 1, start[i], start[i + 1] - 1
+    for i in range(len(firsts)):
+        low, high = mesh.start[i], mesh.start[i + 1] - 1
+        first, last = firsts[i], firsts[i] + counts[i] - 1
         is_like = (
             last > first
             and 0.5 < (q[last] - q[first]) / (mesh.q[high] - mesh.q[low]) < 2

@@ -1,5 +1,7 @@
 """A box around every minimiser, by interval arithmetic on the stationarity equations."""
 
+import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +10,8 @@ from meshcut.arrays import LARGEST_PARAMETER, UNIT_ROUNDOFF, Flags, Floats
 from meshcut.budget import Budget
 from meshcut.energy.edge import field_from_cavity
 from meshcut.energy.problem import Parameters, Problem
-from meshcut.energy.schedule import Run, sweep_until_settled
-from meshcut.jit import formula, in_place, kernel
+from meshcut.energy.schedule import sweep_of, sweep_until_settled
+from meshcut.jit import formula, in_place
 from meshcut.lanes import item, keep_rolled
 from meshcut.model.graph import Adjacency
 from meshcut.proof.rounding import errors_of_sums
@@ -34,11 +36,13 @@ class Envelope(NamedTuple):
 
 
 class _State(NamedTuple):
+    graph: Adjacency
+    terms: Parameters
     lowest: Floats  # for each edge end
     highest: Floats
-    stale: Flags
     interior: Flags
     error_of_sum: Floats
+    tolerance: float
 
 
 def has_interior_optimum(problem: Problem) -> Flags:
@@ -66,15 +70,15 @@ def envelope(
     low, high = lowest, highest
     if on_odds:
         terms = terms._replace(theta=np.exp(problem.theta), weights=np.exp(problem.weights))
-        low, high = np.exp(_outward(lowest, -1)), np.exp(_outward(highest, 1))
-    state = _State(low, high, interior.copy(), interior, error_of_sum)
-    tighten = _tighten_odds if on_odds else _tighten
-    sweep_until_settled(
-        lambda run: tighten(graph, terms, state, tolerance, run), graph.start, _MOST_SWEEPS, budget
-    )
+        low, high = np.empty((2, len(lowest)))
+        _to_odds(lowest, -1, low)
+        _to_odds(highest, 1, high)
+    state = _State(graph, terms, low, high, interior, error_of_sum, tolerance)
+    sweep = partial(_sweep_odds if on_odds else _sweep, state, interior.copy())
+    sweep_until_settled(sweep, graph.start, _MOST_SWEEPS, budget)
     if on_odds:
-        np.maximum(lowest, _outward(np.log(low), -1), out=lowest)
-        np.minimum(highest, _outward(np.log(high), 1), out=highest)
+        _narrow_from_odds(lowest, -1, low)
+        _narrow_from_odds(highest, 1, high)
     c = np.where(interior, problem.c, 1.0)
     lowest, highest = lowest.reshape(-1, 2), highest.reshape(-1, 2)
     lo = (problem.theta + problem.sum_at_variables(lowest) - error_of_sum) / c
@@ -90,9 +94,10 @@ def fits_odds(problem: Problem) -> bool:
     return bool(is_bethe and (problem.field_sizes <= _LARGEST_FIELD_ON_ODDS).all())
 
 
-def _outward(values: Floats, direction: int) -> Floats:
-    """Fields moved down (−1) or up (+1) by more than a conversion to or from odds can err."""
-    return values + direction * 8 * UNIT_ROUNDOFF * (1 + np.abs(values))
+@formula
+def _outward(field: float, direction: int) -> float:
+    """Moved down (−1) or up (+1) by more than a conversion to or from odds can err."""
+    return field + direction * 8 * UNIT_ROUNDOFF * (1 + abs(field))
 
 
 @formula
@@ -120,70 +125,67 @@ def field_range(
     return min(from_lo, from_hi) - slack, max(from_lo, from_hi) + slack
 
 
-@kernel
-def _tighten(graph: Adjacency, terms: Parameters, state: _State, tolerance: float, run: Run) -> int:
-    (start, ends), (theta, c, edges, weights, rho) = graph, terms
-    lowest, highest, stale, interior, error_of_sum = state
-    variable_at, work = edges.ravel(), 0
-    for i in range(*run):
-        if not stale[i]:
-            continue
-        stale[i] = False
-        work += 1 + start[i + 1] - start[i]
-        total_lo, total_hi = theta[i] - error_of_sum[i], theta[i] + error_of_sum[i]
-        for slot in range(start[i], start[i + 1]):
-            total_lo += lowest[ends[slot]]
-            total_hi += highest[ends[slot]]
-        for slot in range(start[i], start[i + 1]):
-            end = ends[slot]
-            far, e = end ^ 1, end >> 1
-            cavity_lo, cavity_hi = stationary_cavities(
-                total_lo, total_hi, lowest[end], highest[end], c[i], rho[e]
-            )
-            new_lo, new_hi = field_range(cavity_lo, cavity_hi, weights[e], rho[e])
-            new_lo, new_hi = max(lowest[far], new_lo), min(highest[far], new_hi)
-            gain = (new_lo - lowest[far]) + (highest[far] - new_hi)
-            lowest[far], highest[far] = new_lo, new_hi
-            if gain > tolerance + _NEGLIGIBLE_SHARE_OF_WIDTH * (new_hi - new_lo):
-                stale[variable_at[far]] = interior[variable_at[far]]
-    return work
+@formula
+def _tighten(state: _State, stale: Flags, i: np.uint64) -> int:
+    (start, ends), (theta, c, edges, weights, rho), lowest, highest, interior, errors, tolerance = state
+    total_lo, total_hi = theta[i] - errors[i], theta[i] + errors[i]
+    for slot in range(start[i], start[i + _ONE]):
+        total_lo += lowest[ends[slot]]
+        total_hi += highest[ends[slot]]
+    for slot in range(start[i], start[i + _ONE]):
+        end = ends[slot]
+        far, e = end ^ 1, end >> 1
+        cavity_lo, cavity_hi = stationary_cavities(
+            total_lo, total_hi, lowest[end], highest[end], c[i], rho[e]
+        )
+        new_lo, new_hi = field_range(cavity_lo, cavity_hi, weights[e], rho[e])
+        new_lo, new_hi = max(lowest[far], new_lo), min(highest[far], new_hi)
+        gain = (new_lo - lowest[far]) + (highest[far] - new_hi)
+        lowest[far], highest[far] = new_lo, new_hi
+        if gain > tolerance + _NEGLIGIBLE_SHARE_OF_WIDTH * (new_hi - new_lo):
+            stale[item(edges, far)] = interior[item(edges, far)]
+    return 1 + start[i + _ONE] - start[i]
+
+
+@formula
+def _tighten_odds(state: _State, stale: Flags, i: np.uint64) -> int:
+    (start, ends), (priors, _, edges, couplings, _), lowest, highest, interior, _, tolerance = state
+    first, last = start[i], start[i + _ONE]
+    total_lo = total_hi = priors[i]
+    for slot in range(first, last):
+        keep_rolled()
+        total_lo *= item(lowest, item(ends, slot))
+        total_hi *= item(highest, item(ends, slot))
+    # A message moves by less, in proportion, than the total and the coupling that it is from.
+    slack = UNIT_ROUNDOFF * (last - first + 24)
+    for slot in range(first, last):
+        keep_rolled()
+        far = np.uint64(item(ends, slot) ^ 1)
+        coupling, back_lo, back_hi = couplings[far >> _ONE], lowest[far ^ _ONE], highest[far ^ _ONE]
+        from_lo = (back_lo + total_lo * coupling) / (back_lo + total_lo)
+        from_hi = (back_hi + total_hi * coupling) / (back_hi + total_hi)
+        new_lo = max(lowest[far], min(from_lo, from_hi) * (1 - slack))
+        new_hi = min(highest[far], max(from_lo, from_hi) * (1 + slack))
+        gain = new_lo * highest[far] - lowest[far] * new_hi
+        enough = tolerance * new_hi + _NEGLIGIBLE_SHARE_OF_WIDTH * (new_hi - new_lo)
+        enough *= lowest[far]
+        lowest[far], highest[far] = new_lo, new_hi
+        j = np.uint64(item(edges, far))
+        stale[j] |= (gain > enough) & interior[j]
+    return 1 + last - first
+
+
+_sweep, _sweep_odds = sweep_of(_tighten), sweep_of(_tighten_odds)
 
 
 @in_place
-def _tighten_odds(
-    graph: Adjacency, terms: Parameters, state: _State, tolerance: float, run: Run
-) -> int:
-    (start, ends), (priors, _, edges, couplings, _) = graph, terms
-    lowest, highest, stale, interior, _ = state
-    work = 0
-    for i in range(*run):
-        if not stale[i]:
-            continue
-        stale[i] = False
-        work += 1 + start[i + 1] - start[i]
-        total_lo = total_hi = priors[i]
-        for slot in range(start[i], start[i + 1]):
-            keep_rolled()
-            total_lo *= item(lowest, item(ends, slot))
-            total_hi *= item(highest, item(ends, slot))
-        # A message moves by less, in proportion, than the total and the coupling that it is from.
-        slack = UNIT_ROUNDOFF * (start[i + 1] - start[i] + 24)
-        for slot in range(start[i], start[i + 1]):
-            keep_rolled()
-            far = np.uint64(item(ends, slot) ^ 1)
-            coupling, back_lo, back_hi = (
-                couplings[far >> _ONE],
-                lowest[far ^ _ONE],
-                highest[far ^ _ONE],
-            )
-            from_lo = (back_lo + total_lo * coupling) / (back_lo + total_lo)
-            from_hi = (back_hi + total_hi * coupling) / (back_hi + total_hi)
-            new_lo = max(lowest[far], min(from_lo, from_hi) * (1 - slack))
-            new_hi = min(highest[far], max(from_lo, from_hi) * (1 + slack))
-            gain = new_lo * highest[far] - lowest[far] * new_hi
-            enough = tolerance * new_hi + _NEGLIGIBLE_SHARE_OF_WIDTH * (new_hi - new_lo)
-            enough *= lowest[far]
-            lowest[far], highest[far] = new_lo, new_hi
-            j = np.uint64(item(edges, far))
-            stale[j] |= (gain > enough) & interior[j]
-    return work
+def _to_odds(fields: Floats, direction: int, odds: Floats) -> None:
+    for k in range(len(fields)):
+        odds[k] = math.exp(_outward(fields[k], direction))
+
+
+@in_place
+def _narrow_from_odds(fields: Floats, direction: int, odds: Floats) -> None:
+    for k in range(len(fields)):
+        field = _outward(math.log(odds[k]), direction)
+        fields[k] = min(fields[k], field) if direction > 0 else max(fields[k], field)

@@ -27,7 +27,7 @@ _FIRST_CELL = 0.4
 _WIDEST_FIRST_CELL = 2.0
 # The tilt under which a ceiling is proved. A cluster that costs less than this for each unit of q
 # is lifted, not refuted. Random fields tell two phases apart by only √size, so it falls as that.
-_MOST_TIE, _TIE_OF_ONE = 1e-4, 2e-3
+_MOST_TIE, _TIE_OF_ONE = 0.005, 0.1
 _REACH = 0.01  # of the push: how far in q the gap may leave a minimiser past the ceiling
 _ROUGHNESS = 5.0  # of the tables, as a tilt, over the push squared
 _FEW_VARIABLES = 200
@@ -68,10 +68,9 @@ class CeilingSearch(Search):
 
     def __init__(self, region: Region, push: float, start: SearchStart = AFRESH) -> None:
         problem, size = region.problem, region.size
-        self._tie = min(_MOST_TIE, _TIE_OF_ONE / size**0.5)
+        self._tie = push * min(_MOST_TIE, _TIE_OF_ONE / size**0.5)
         even_tilt = _even_tilt(problem.c[:size], region.lo)
         self._tilt, self._push, self._rounds = self._tie * even_tilt, push, 0
-        self.target = _REACH * push * self._tie * float(problem.c[:size].min())
         # Some whole components, whose cost is within the target although the gap is not.
         self.proved = np.zeros(size, dtype=np.bool_)
         theta = problem.theta + np.append(self._tilt, np.zeros(len(region.pinned)))
@@ -80,6 +79,7 @@ class CeilingSearch(Search):
         self._stiffness = _stiffness(region)
         mesh = graded_mesh(region.lo, region.hi, self._first_cells(region.lo))
         allowance = mesh_allowance(problem, size) + term_allowance(region.problem)
+        self.target = max(_REACH * push * self._tie * float(problem.c[:size].min()), 2 * allowance)
         roughness = _ROUGHNESS * push**2 * even_tilt
         super().__init__(region, Method.SWEEPS, mesh, allowance, start, roughness)
 

@@ -80,7 +80,9 @@ class Passes:
         lowers = [energy_floor(r.problem, r.size) + constant for r, constant in loosened]
         started, surveyed = time.monotonic(), list[Sketch | None]([None] * len(parts))
         if is_first and self._start is not None:
-            guess = self._polished(self._clipped(self._start))
+            guess = self._clipped(self._start)
+            if self._earlier is None:  # or else the candidates come from its trail
+                guess = self._polished(guess)
         else:
             survey = squeezer.first_survey if is_first else squeezer.survey
             guess, surveyed = self._surveyed(tiling, survey, lowers)

@@ -11,7 +11,7 @@ from meshcut.arrays import Flags, Floats, Ints, starts
 from meshcut.budget import Budget
 from meshcut.energy.evaluate import edge_fields
 from meshcut.energy.problem import Problem
-from meshcut.model.graph import signed_forest
+from meshcut.model.graph import adjacency, signed_forest
 
 # Where edges of this |W|/ρ abound, discounts need too fine a mesh.
 _STRONG_COUPLING = 10.0
@@ -58,7 +58,9 @@ class Region:
     def tangent(self) -> "Region":
         """With the fields that the pinned neighbours put on the point `lo`."""
         whole, out = self.problem, slice(len(self.inner_ends), None)
-        fields = edge_fields(whole.with_edges(out), np.concatenate([self.lo, self.pinned]))
+        logits = np.concatenate([self.lo[whole.edges[out, 0]], self.pinned])
+        pairs = np.arange(len(logits)).reshape(2, -1).T.copy()
+        fields = edge_fields(replace(whole.with_edges(out), edges=pairs), logits)
         return replace(self, pinned_fields=fields[:, 0])
 
     @cached_property
@@ -118,8 +120,8 @@ def split(
 
     def by_region(ends: Ints, at: Ints) -> list[Ints]:
         """For each region, the ends that lie at its positions, in their order."""
-        sorter = np.argsort(at, kind="stable")
-        return np.split(ends[sorter], np.searchsorted(at[sorter], region_start[1:-1]))
+        start, sorter = adjacency(len(opened), at)  # a bucket sort
+        return np.split(ends[sorter], start[region_start[1:-1]])
 
     # With its earlier end first, an edge's table is read the same way throughout a sweep.
     one, other = position[problem.edges[inner].T]
