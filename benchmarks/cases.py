@@ -24,7 +24,7 @@ def _tabulate_afresh(*arguments: Any) -> Any:
     return tabulate(*arguments[:4], None, *arguments[5:])
 
 
-def _relax_everywhere(sweeps: Any, work: float, budget: Any) -> None:
+def _relax_everywhere(sweeps: Any, work: float, budget: Any, balanced: bool) -> None:
     for _ in range(int(work)):
         sweeps.bound(budget)
 

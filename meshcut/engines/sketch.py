@@ -20,24 +20,24 @@ _FULL = 255
 
 
 class Rows(NamedTuple):
-    """Row k is values[first[k]:first[k] + count[k]]. The values may hold others' rows too."""
+    """Row k is values[first[k]:first[k] + length[k]]. The values may hold others' rows too."""
 
     first: Ints
-    count: Ints
+    length: Ints
     values: NDArray[Any]
 
     def take(self, rows: Ints) -> "Rows":
-        return Rows(self.first[rows], self.count[rows], self.values)
+        return Rows(self.first[rows], self.length[rows], self.values)
 
     def copied(self, reverse: Flags, complement: Flags, whole: float) -> "Rows":
         """Some rows back to front, and some with each value taken from the whole."""
-        copy = _empty_rows(self.count, self.values.dtype)
+        copy = _empty_rows(self.length, self.values.dtype)
         _copy_rows(self, reverse, complement, float(whole), copy.values)
         return copy
 
     def __reduce__(self) -> tuple[Any, ...]:
-        nowhere = np.zeros(len(self.count), dtype=np.bool_)
-        return _rows_of, (self.count.astype(np.int32), self.copied(nowhere, nowhere, 0).values)
+        nowhere = np.zeros(len(self.length), dtype=np.bool_)
+        return _rows_of, (self.length.astype(np.int32), self.copied(nowhere, nowhere, 0).values)
 
 
 class Sketch(NamedTuple):
@@ -58,9 +58,7 @@ class Sketch(NamedTuple):
     def flipped(self, flips: Flags, edges: Ints) -> "Sketch":
         """For the problem with q and 1 − q exchanged where `flips` is set."""
         own, far = flips[edges].ravel(), flips[edges[:, ::-1]].ravel()
-        return Sketch(
-            self.points.copied(flips, flips, 1), self.fields.copied(own, far, _FULL)
-        )
+        return Sketch(self.points.copied(flips, flips, 1), self.fields.copied(own, far, _FULL))
 
     def messages(self, problem: Problem, labels: Labels) -> Floats:
         """On these labels. They are 0 where the sketch has nothing."""
@@ -77,7 +75,14 @@ def sketch_of(problem: Problem, labels: Labels, messages: Floats) -> Sketch:
         _empty_rows(labels.counts[variable_at] - 1, np.uint8),
     )
     sketch.points.values[labels.point] = labels.q
-    _differentiate(message_starts(labels, problem.edges), messages, variable_at, problem.weights, labels, sketch.fields)
+    _differentiate(
+        message_starts(labels, problem.edges),
+        messages,
+        variable_at,
+        problem.weights,
+        labels,
+        sketch.fields,
+    )
     return sketch
 
 
@@ -117,7 +122,7 @@ def _empty_rows(counts: Ints, dtype: Any) -> Rows:
 def _placed(size: int, dtype: Any, parts: list[tuple[Ints, Rows]]) -> Rows:
     (first, count), offset = np.zeros((2, size), dtype=np.int64), 0
     for places, rows in parts:
-        first[places], count[places] = rows.first + offset, rows.count
+        first[places], count[places] = rows.first + offset, rows.length
         offset += len(rows.values)
     return Rows(first, count, np.concatenate([np.empty(0, dtype), *(r.values for _, r in parts)]))
 
@@ -126,7 +131,7 @@ def _placed(size: int, dtype: Any, parts: list[tuple[Ints, Rows]]) -> Rows:
 def _copy_rows(rows: Rows, reverse: Flags, complement: Flags, whole: float, out: Any) -> None:
     filled = 0
     for row in range(len(reverse)):
-        first, count = rows.first[row], rows.count[row]
+        first, count = rows.first[row], rows.length[row]
         for k in range(count):
             keep_rolled()
             value = item(rows.values, first + (count - 1 - k if reverse[row] else k))
@@ -140,7 +145,7 @@ def _differentiate(
 ) -> None:
     for end in range(len(variable_at)):
         first, at, unit = labels.start[variable_at[end]], start[end], _FULL / weights[end >> 1]
-        for k in range(fields.count[end]):
+        for k in range(fields.length[end]):
             keep_rolled()
             fall = item(messages, at + k) - item(messages, at + k + 1)
             field = unit * fall / (item(labels.q, first + k + 1) - item(labels.q, first + k))
@@ -151,7 +156,12 @@ def _differentiate(
 
 @in_place
 def _integrate(
-    sketch: Sketch, variable_at: Ints, weights: Floats, labels: Labels, start: Ints, messages: Floats
+    sketch: Sketch,
+    variable_at: Ints,
+    weights: Floats,
+    labels: Labels,
+    start: Ints,
+    messages: Floats,
 ) -> None:
     """The first and the last cell's fields hold beyond the sketch's points too."""
     (first_point, point_count, points), (first_field, field_count, fields) = sketch
@@ -164,6 +174,10 @@ def _integrate(
         for k in range(labels.start[i + 1] - label):
             q = item(labels.q, label + k)
             while point < last and item(points, point + 1) <= q:
-                area += item(fields, row) * np.float64(item(points, point + 1) - item(points, point))
+                area += item(fields, row) * np.float64(
+                    item(points, point + 1) - item(points, point)
+                )
                 point, row = point + 1, row + 1
-            messages[np.uint64(at + k)] = unit * (area + item(fields, row) * (q - item(points, point)))
+            messages[np.uint64(at + k)] = unit * (
+                area + item(fields, row) * (q - item(points, point))
+            )

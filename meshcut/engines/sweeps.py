@@ -18,8 +18,9 @@ from meshcut.mesh.tables import MeshEnergy
 from meshcut.model.graph import Adjacency
 
 # Across a large cluster the messages creep, so each is pushed on by a share of its last step.
-_MOMENTUM = 0.75
+_MOMENTUM, _MOMENTUM_IF_BALANCED = 0.75, 0.92
 _RAMP = 3.0  # the pushes over which that share builds up
+_FEW_EDGES = 4
 _WORK_PER_CALL = 50_000_000
 _WORK_PER_EDGE = 64  # in table entries, besides its table
 _ENTRIES_AHEAD = 1024  # a pass meets the tables nearly in order, so it fetches them early
@@ -76,12 +77,12 @@ class Sweeps:
         )  # fmt: skip
         self.passes, self.work = 0, 0.0  # the work is counted in complete passes
 
-    def relax(self, work: float, budget: Budget) -> None:
+    def relax(self, work: float, budget: Budget, balanced: bool = False) -> None:
         """Passes over the stale variables alone, for about this much work. They prove nothing."""
-        enough = self.work + work
+        enough, momentum = self.work + work, _MOMENTUM_IF_BALANCED if balanced else _MOMENTUM
         while self.work < enough and self.stale.any():
             left = int((enough - self.work) * self._full_pass)
-            self._run(min(left, _WORK_PER_CALL), _MOMENTUM, budget)
+            self._run(min(left, _WORK_PER_CALL), momentum, budget)
 
     def bound(self, budget: Budget) -> float:
         """One complete pass, and the lower bound that it proves, up to rounding."""
@@ -229,10 +230,12 @@ def _pass(graph: Adjacency, energy: MeshEnergy, state: _State, care: _Care, dire
             # A change matters if it reorders labels: one far above the best may move further.
             rise = fall = lanes.fill(math.inf)
             streak[end ^ 1] |= 1
+            # A hub's belief is spread over all its edges, so each has less of it to spare.
+            spare = leeway * _FEW_EDGES / max(item(start, j + 1) - item(start, j), _FEW_EDGES)
             for k in range(0, other_width, LANES):
                 entries = load(sent, k) - least
                 change = entries - load(messages, outgoing + k)
-                room = load(beliefs, other + k) * leeway
+                room = load(beliefs, other + k) * spare
                 rise, fall = minimum(rise, room - change), minimum(fall, room + change)
                 store(messages, outgoing + k, entries)
             if lanes.least(rise) + lanes.least(fall) < -tolerance:

@@ -171,7 +171,9 @@ def _sweep_all(
 
 
 @formula
-def _visit(state: tuple[_Graph, _Terms, bool, Floats, Floats, float], stale: Flags, i: _Index) -> int:
+def _visit(
+    state: tuple[_Graph, _Terms, bool, Floats, Floats, float], stale: Flags, i: _Index
+) -> int:
     graph, terms, on_odds, held, least, tolerance = state
     belief = _belief(graph, terms, on_odds, held, i)
     if len(least):
@@ -189,7 +191,7 @@ def _visit(state: tuple[_Graph, _Terms, bool, Floats, Floats, float], stale: Fla
         # A change too small to pass on is not stored either, so that it cannot build up unseen.
         held[far] = new if moved else held[far]
         stale[graph.variable_at[far]] |= moved
-    return 1 + np.int64(graph.start[i + _ONE] - graph.start[i])
+    return 1 + int(graph.start[i + _ONE] - graph.start[i])
 
 
 _sweep_stale = sweep_of(_visit)

@@ -17,7 +17,7 @@ from meshcut.mesh.points import Mesh
 MOST_POINTS = 2048  # a variable with this many is refined no further
 
 _FIRST_CELL_WIDTH = 0.13
-_WIDTHS_FOR_A_VECTOR = (0.01, 0.1, 0.4, 0.8)  # a box wider than each gets four more points
+_WIDTHS_FOR_A_VECTOR = (0.01, 0.05, 0.2, 0.6)  # a box wider than each gets four more points
 _LAST_CELL = 0.04
 _FEW_VARIABLES, _MANY_VARIABLES = 5_000, 50_000
 _NARROWEST_CELL = 1e-10

@@ -42,13 +42,8 @@ def filler(labels: Labels, roughness: Floats) -> Callable[..., None]:
     for single, double in zip(singles, (labels.q, labels.p, labels.entropy), strict=True):
         np.maximum(double, _SMALLEST, out=single[:-LANES], casting="same_kind")
     room = LANES * (np.diff(labels.start).max(initial=0) + LANES)
-    work = _Work(
-        (singles[0], singles[1], singles[2]),
-        roughness,
-        np.empty(room, dtype=np.float32),
-        np.empty(room),
-    )
-    return partial(_fill_tables, work)
+    scratch = np.empty(room, dtype=np.float32), np.empty(room)
+    return partial(_fill_tables, _Work((singles[0], singles[1], singles[2]), roughness, *scratch))
 
 
 @formula
@@ -75,6 +70,7 @@ def _fill_tables(
         error += _UNDERFLOW
         near_rows = _near_first(q, start[i], height, roughness[i], error)
         near_columns = -(-_near_first(q, start[j], width, roughness[j], error) // LANES) * LANES
+        # The corner is computed in float64, and rounded down.
         for a in range(near_rows):
             fill_block(edge, doubles, start[i] + a, 1, doubles, start[j], near_columns, row, 0)
             if a == 0:
@@ -83,6 +79,7 @@ def _fill_tables(
                 entries = load(row, k) - shifts[e]
                 slack = lanes.absolute(entries) * (2 * _ROUNDOFF) + _UNDERFLOW
                 store(tables, at + a * width + k, entries - slack)
+        # The rest is computed in float32, and lowered by all that this can err.
         stride, lowered = width + width % (2 * LANES), shifts[e] + error
         for top in range(near_rows // LANES * LANES if near_columns == width else 0, height, LANES):
             fill_block(edge, singles, start[i] + top, LANES, singles, start[j], stride, block, 0)

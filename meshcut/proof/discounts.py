@@ -96,9 +96,9 @@ def _discount_cells(
         for a in range(cells + LANES):
             q[a], p[a] = mesh.q[first + min(a, cells)], mesh.p[first + min(a, cells)]
         _tangent_points(q, p, cells, (sine, cosine, size), q_m, p_m)
-        evenness[0] = 1.0  # 0 in a cell whose upper end pays for all of it
-        if anchored and min(q[0], p[0]) > _NEGLIGIBLE_WIDTH:
-            q_m[0], p_m[0], evenness[0] = q[0], p[0], 0.0
+        if anchored:
+            q_m[0], p_m[0] = max(q[0], _NEGLIGIBLE_WIDTH), max(p[0], _NEGLIGIBLE_WIDTH)
+            evenness[0] = 0.0  # the upper end pays for all of a kink
         for a in range(0, cells, LANES):
             # The entropy lies under its tangent at m, by KL(a ‖ m) at a and KL(b ‖ m) at b.
             tangent_q, tangent_p = load(q_m, a), load(p_m, a)

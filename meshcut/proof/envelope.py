@@ -127,7 +127,9 @@ def field_range(
 
 @formula
 def _tighten(state: _State, stale: Flags, i: np.uint64) -> int:
-    (start, ends), (theta, c, edges, weights, rho), lowest, highest, interior, errors, tolerance = state
+    (start, ends), (theta, c, edges, weights, rho), lowest, highest, interior, errors, tolerance = (
+        state
+    )
     total_lo, total_hi = theta[i] - errors[i], theta[i] + errors[i]
     for slot in range(start[i], start[i + _ONE]):
         total_lo += lowest[ends[slot]]

@@ -25,12 +25,12 @@ from meshcut.solver.search import AFRESH, Method, Outcome, Search, SearchStart
 _MOST_TILT = 30
 _FIRST_CELL = 0.4
 _WIDEST_FIRST_CELL = 2.0
-# The tilt under which a ceiling is proved. A cluster that costs less than this for each unit of q
-# is lifted, not refuted. Random fields tell two phases apart by only √size, so it falls as that.
+# Also of the push: the tilt under which a ceiling is proved. A cluster that costs less than this
+# for each unit of q is lifted, not refuted. Random fields part two phases by only √size.
 _MOST_TIE, _TIE_OF_ONE = 0.005, 0.1
 _REACH = 0.01  # of the push: how far in q the gap may leave a minimiser past the ceiling
 _ROUGHNESS = 5.0  # of the tables, as a tilt, over the push squared
-_FEW_VARIABLES = 200
+_FEW_VARIABLES = 200  # to be worth setting aside
 _MOVED = 0.03
 _NEGLIGIBLE_DISCOUNT = 1e-10
 # Lifts can creep. Past this, the general search, whose end is proved, is the better way.
@@ -65,6 +65,7 @@ class CeilingSearch(Search):
     """
 
     anchored = True
+    passes_per_try = 40
 
     def __init__(self, region: Region, push: float, start: SearchStart = AFRESH) -> None:
         problem, size = region.problem, region.size
@@ -101,7 +102,7 @@ class CeilingSearch(Search):
         calm = (np.bincount(component, outcome.chosen) == 0)[component]
         if outcome.parts is None or np.count_nonzero(calm) < max(len(calm) / 2, _FEW_VARIABLES):
             return False
-        # The first points are the candidate, and the tables hold nothing there beyond the shifts.
+        # The first points are the candidate. The shifts are left out on both sides.
         terms = energy.terms_at(np.zeros_like(outcome.chosen))
         terms[len(calm) :] -= energy.shifts
         owned = terms[np.append(calm, calm[energy.edges[:, 0]])]

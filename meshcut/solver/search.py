@@ -24,7 +24,6 @@ from meshcut.solution import Status
 from meshcut.solver.progress import Costs, Stopwatch
 from meshcut.solver.region import Region
 
-_PASSES_PER_TRY = 24
 _TRIES_PER_ROUND = 3
 _CARE = 0.1
 _SLACK = 0.5
@@ -173,6 +172,7 @@ class Pace(NamedTuple):
 
 class Search(RegionSearch):
     anchored = False
+    passes_per_try = 24
 
     def __init__(
         self, region: Region, method: Method, mesh: Mesh, allowance: float,
@@ -307,7 +307,7 @@ class Search(RegionSearch):
             # The first pass visits every variable anyway, so take its bound in case time runs out.
             self.ledger.offer_bound(bound := sweeps.bound(budget))
         for _ in range(_TRIES_PER_ROUND):
-            sweeps.relax(_PASSES_PER_TRY * effort, budget)
+            sweeps.relax(self.passes_per_try * effort, budget, self.region.flipped is not None)
             bound = max(bound, sweeps.bound(budget))
             self.ledger.offer_bound(bound)
             found = sweeps.decode()
