@@ -25,11 +25,14 @@ truth = np.concatenate([rng.normal(-1, 0.7, size), rng.uniform(0.2, 1.5, len(edg
 states = np.array(list(itertools.product([0, 1], repeat=size)))
 features = np.hstack([states, states[:, edges].prod(axis=2)])
 data_means = rng.multinomial(SAMPLES, softmax(features @ truth)) @ features / SAMPLES
+result = None
 
 
 def loss_and_gradient(parameters):
     """The loss is convex: log Z_B at the global optimum is a maximum of linear functions."""
-    result = meshcut.solve(meshcut.Model(parameters[:size], edges, parameters[size:]))
+    global result  # each solve starts from the last one, which pays on hard models
+    model = meshcut.Model(parameters[:size], edges, parameters[size:])
+    result = meshcut.solve(model, start=result)
     model_means = np.concatenate([result.marginals, result.pair_marginals[:, 1, 1]])
     return result.log_z - parameters @ data_means, model_means - data_means
 

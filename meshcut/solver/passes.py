@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from meshcut.arrays import Floats
-from meshcut.energy.evaluate import sigmoid
+from meshcut.energy.evaluate import energy_gradient, sigmoid
 from meshcut.engines.sketch import Piece, Sketch
 from meshcut.local.fusion import fused
 from meshcut.local.propagation import propagate
@@ -30,6 +30,7 @@ _SURVEYS_IN_A_SQUEEZE = 10  # its cost on a hard model
 _LEAST_LOAD = 100
 _DISTINCT = 0.01  # in q, between two guesses
 _OTHER_OPTIMUM = 0.1  # in q, between a guess and the start
+_STEEPEST_START = 0.02  # past this slope, following a start takes longer than a survey
 _MOST_SHARE_LEFT_OPEN = 0.7  # by a pass whose tiles are large enough
 
 
@@ -49,6 +50,9 @@ class Passes:
     def run(self) -> None:
         """For as long as that pays."""
         box, pushes = self._box, list(PUSHES)
+        if self._start is not None and self._slope_at(self._start) > _STEEPEST_START:
+            box.offer(self._clipped(self._start))
+            self._start = self._earlier = None
         most_load = self._memory / tiles.BYTES_PER_LOAD
         load, before = min(tiles.TILE_LOAD, most_load / 2), math.inf
         while pushes and load >= _LEAST_LOAD:
@@ -81,7 +85,9 @@ class Passes:
         started, surveyed = time.monotonic(), list[Sketch | None]([None] * len(parts))
         if is_first and self._start is not None:
             guess = self._clipped(self._start)
-            if self._earlier is None:  # or else the candidates come from its trail
+            if not (
+                self._earlier and self._earlier.passes
+            ):  # or else the candidates come from its trail
                 guess = self._polished(guess)
         else:
             survey = squeezer.first_survey if is_first else squeezer.survey
@@ -168,6 +174,12 @@ class Passes:
         finally:
             progress.add(costs)
         self._box.budget.check()
+
+    def _slope_at(self, logits: Floats) -> float:
+        """The root mean square of F's slope, by the angle arcsin √q, where the box is open."""
+        slopes = energy_gradient(self._box.problem, logits) / np.cosh(logits / 2)
+        is_open = self._box.pinning.is_open
+        return math.sqrt((slopes[is_open] ** 2).sum() / max(np.count_nonzero(is_open), 1))
 
     def _clipped(self, logits: Floats) -> Floats:
         return np.clip(logits, self._box.ranges.lo, self._box.ranges.hi)

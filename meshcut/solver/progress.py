@@ -14,7 +14,7 @@ from meshcut.errors import ArgumentError
 from meshcut.proof.ledger import Ledger
 from meshcut.proof.rounding import allowance
 from meshcut.solution import Solution, Stats, Status
-from meshcut.solver.trail import TRAILS, Trail
+from meshcut.solver.trail import Trail, keep
 
 Listener = Callable[[float, float], object]
 
@@ -122,7 +122,7 @@ class Progress(Ledger):
             stats, model.labels, model.shape,
         )  # fmt: skip
         if self.trail is not None:
-            TRAILS[solution] = self.trail
+            keep(solution, self.trail)
         return solution
 
 

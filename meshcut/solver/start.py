@@ -10,7 +10,7 @@ from meshcut.energy.objective import Marginals, ordered_marginals
 from meshcut.energy.problem import Reduction
 from meshcut.errors import ArgumentError
 from meshcut.solution import Solution
-from meshcut.solver.trail import TRAILS, Trail
+from meshcut.solver.trail import Trail, trail_of
 
 _LARGEST_LOGIT = 40.0
 
@@ -31,4 +31,4 @@ def checked_start(start: Marginals | None, reduction: Reduction) -> Start | None
             f"start of variable {model.labels[wrong[0]]!r} is {q[wrong[0]]}; it must lie in [0, 1]"
         )
     logits = np.clip(logit(q[reduction.variables]), -_LARGEST_LOGIT, _LARGEST_LOGIT)
-    return Start(logits, TRAILS.get(start) if isinstance(start, Solution) else None)
+    return Start(logits, trail_of(start) if isinstance(start, Solution) else None)

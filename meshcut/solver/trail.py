@@ -1,5 +1,6 @@
 """The sketches that a solve leaves beside its solution, for a solve that starts from that."""
 
+import threading
 import zlib
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
@@ -8,7 +9,9 @@ from meshcut.energy.problem import Problem
 from meshcut.engines.sketch import Piece, Sketch, joined
 from meshcut.solution import Solution
 
-MOST_LOAD = 600_000  # variables and edges
+# In variables and edges, at about 120 bytes each: of one trail, and of all that are kept.
+MOST_LOAD, MOST_LOAD_KEPT = 600_000, 2_000_000
+_LEAST_LOAD = 10_000  # that a trail counts as, so that they stay few
 _BYTES_PER_LOAD = 1000  # that must be free, which is several times what a trail takes
 # From solve to solve, meshes only grow and candidates only rise. So in time one starts afresh.
 _MOST_HANDOVERS = 10
@@ -35,7 +38,27 @@ class Trail:
 
 
 # Beside the solutions and not in them, so that nothing that is saved or sent grows by this.
-TRAILS: WeakKeyDictionary[Solution, Trail] = WeakKeyDictionary()
+_trails: WeakKeyDictionary[Solution, Trail] = WeakKeyDictionary()  # in the order of their last use
+_lock = threading.Lock()
+
+
+def keep(solution: Solution, trail: Trail) -> None:
+    """Those that were used longest ago make room, for a program that holds many solutions."""
+    if not (trail.passes or trail.regions):
+        return
+    with _lock:
+        _trails[solution], load = trail, 0
+        for owner, kept in reversed(list(_trails.items())):
+            load += max(sum(kept.graph[:2]), _LEAST_LOAD)
+            if load > MOST_LOAD_KEPT:
+                del _trails[owner]
+
+
+def trail_of(solution: Solution) -> Trail | None:
+    with _lock:
+        if (trail := _trails.pop(solution, None)) is not None:
+            _trails[solution] = trail
+    return trail
 
 
 def new_trail(problem: Problem, earlier: Trail | None, memory: float) -> Trail | None:

@@ -2,6 +2,7 @@ import mpmath
 import numpy as np
 import pytest
 from oracles import textbook_free_energy
+from scipy.special import entr
 
 from meshcut import Counting, Model
 from meshcut.budget import Budget
@@ -61,3 +62,13 @@ def test_an_edge_too_stiff_for_its_curvature_is_charged_by_its_slopes():
     below, above = discounts(problem, np.array([0.3, 0.4]))
     # In the limit the edge is −W min(q_i, q_j), whose kink dips by a quarter of W × width.
     assert above[0] == below[1] == pytest.approx(5000 * 0.1 / 4)
+
+
+@pytest.mark.parametrize("low", [0.0, 1e-300, 1e-120, 1e-30])
+def test_an_anchor_at_any_probability_owes_next_to_nothing(low):
+    high, t = 1e-3, np.linspace(0, 1, 41)[1:]
+    below, above = discounts(Problem.of(Model([0], [], [])), np.array([low, high]), anchored=True)
+    assert above[0] < 1e-99
+    assert (
+        entr(t * high) + entr(1 - t * high) <= t * (entr(high) + entr(1 - high) + below[1])
+    ).all()

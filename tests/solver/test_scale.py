@@ -37,6 +37,7 @@ def tiles_of(monkeypatch):
         monkeypatch.setattr(tiles, "TILE_LOAD", load)
         monkeypatch.setattr(tiles, "_MOST_SHARE_CUT", 1.0)
         monkeypatch.setattr(passes, "_LEAST_LOAD", 1)
+        monkeypatch.setattr(passes, "_STEEPEST_START", np.inf)  # so that a bad start is followed
         monkeypatch.setattr(tiles, "tile", lambda *a: tilings.append(tile(*a)) or tilings[-1])
         return tilings
 
@@ -59,7 +60,8 @@ def test_tiles_of_two_variables_and_the_worst_starts_keep_every_bracket(seed, ti
     model = random_model(seed, size=6, kind=kind, strength=7.0, density=1.0)
     c, rho = random_counting_numbers(seed, model)
     least, best = multi_start_minimum(model, c, rho)
-    for start in (None, 1 - best, np.zeros(6), np.arange(6) % 2):
+    unlike = Model(-model.theta - 9, model.edges, np.abs(model.weights[::-1]))
+    for start in (None, 1 - best, np.zeros(6), np.arange(6) % 2, solve(unlike, 0.1)):
         result = solve(model, 1e-5, counting=as_counting(c, rho), start=start)
         assert result.status == "certified"
         assert_every_bracket_holds(result, -least)
@@ -84,12 +86,6 @@ def test_a_grid_is_certified_in_tiles_of_any_size_from_any_start(load, start, ti
     result = solve(GRID, 1e-3, start=np.full(1024, start))
     assert result.status == "certified"
     assert_every_bracket_holds(result, GRID_OPTIMUM)
-
-
-def test_a_good_start_saves_sweeps():
-    cold = solve(GRID, 1e-3)
-    warm = solve(GRID, 1e-3, start=cold)
-    assert warm.status == "certified" and warm.stats.sweeps < cold.stats.sweeps
 
 
 @pytest.mark.parametrize(

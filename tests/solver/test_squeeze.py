@@ -8,6 +8,7 @@ from oracles import (
     multi_start_minimum,
     random_counting_numbers,
     random_model,
+    side_by_side,
 )
 from scipy.special import expit, logit
 
@@ -195,3 +196,42 @@ def test_a_proved_ceiling_is_still_charged_for_evaluating_its_terms():
     search = CeilingSearch(region, 0.02)
     search.ledger.offer_bound(np.inf)
     assert (expit(search.limit()) - 0.5 >= term_allowance(problem) / 1e-4).all()
+
+
+@pytest.fixture
+def cliques():
+    """Many K4s with two phases each, and their minimiser."""
+    edges, rng = np.column_stack(np.triu_indices(4, 1)), np.random.default_rng(0)
+    kinds = [Model.from_ising(rng.normal(0, 0.1, 4), edges, 1.0) for _ in range(8)]
+    best = np.concatenate([multi_start_minimum(kind)[1] for kind in kinds])
+    return Problem.of(side_by_side(*kinds * 20)), np.tile(best, 20)
+
+
+def guess_with_errors(best):
+    is_wrong = np.arange(len(best)) // 4 % 7 == 0
+    return np.where(is_wrong, opposite(best), logit(best)), is_wrong
+
+
+def test_proved_components_leave_their_batch_and_the_others_go_on(cliques, monkeypatch):
+    (problem, best), sizes, begin = cliques, [], CeilingSearch.__init__
+    monkeypatch.setattr(
+        CeilingSearch, "__init__", lambda s, r, *a: sizes.append(r.size) or begin(s, r, *a)
+    )
+    guess, is_wrong = guess_with_errors(best)
+    fields = squeezed(problem, guess)
+    assert_holds(problem, fields, best)
+    box = envelope(problem, fields=fields)
+    assert (box.hi - box.lo)[~is_wrong].max() < 1e-6
+    assert len(sizes) > 2 and min(sizes) <= is_wrong.sum() < max(sizes)
+
+
+def test_a_component_is_set_aside_by_its_bound_and_never_by_its_labels(cliques, monkeypatch):
+    (problem, best), decode = cliques, Sweeps.decode
+
+    def decode_and_hide(sweeps):
+        chosen = decode(sweeps)
+        chosen[: len(chosen) * 3 // 4] = 0
+        return chosen
+
+    monkeypatch.setattr(Sweeps, "decode", decode_and_hide)
+    assert_holds(problem, squeezed(problem, guess_with_errors(best)[0]), best)
