@@ -290,7 +290,7 @@ def carry_over(
 def _interpolate(
     variable_at: Ints, old: tuple[Ints, Floats], new: Labels, matching: Matching, carried: Floats
 ) -> None:
-    (old_start, messages), (below, share, unchanged), start, filled = old, matching, new.start, 0
+    (old_start, messages), (below, share, _, unchanged), start, filled = old, matching, new.start, 0
     for end in range(len(variable_at)):
         i = variable_at[end]
         if unchanged[i]:

@@ -55,21 +55,27 @@ class Matching(NamedTuple):
 
     below: Ints  # that old label, counted within the variable's row
     share: Floats
+    is_old: Flags  # whether it is the very same point
     unchanged: Flags  # for each variable
 
 
 def match(old: Labels, new: Labels) -> Matching:
-    size, unchanged = len(new.q), np.empty(len(new.counts), dtype=np.bool_)
-    matching = Matching(np.empty(size, dtype=np.int64), np.empty(size), unchanged)
+    matching = no_matching(new)
     _match(old, new, matching)
     return matching
+
+
+def no_matching(labels: Labels) -> Matching:
+    size = len(labels.q)
+    flags = np.zeros(size, dtype=np.bool_), np.zeros(len(labels.counts), dtype=np.bool_)
+    return Matching(np.empty(size, dtype=np.int64), np.empty(size), *flags)
 
 
 @in_place
 def _match(old: Labels, new: Labels, matching: Matching) -> None:
     old_counts, old_start, _, old_q, old_p, _ = old
     counts, start, _, q, p, _ = new
-    below, share, unchanged = matching
+    below, share, is_old, unchanged = matching
     for i in range(len(counts)):
         first = a = old_start[i]
         last, same = first + old_counts[i] - 1, counts[i] == old_counts[i]
@@ -82,6 +88,7 @@ def _match(old: Labels, new: Labels, matching: Matching) -> None:
             while a < last and old_q[a + 1] <= q[k] and old_p[a + 1] >= p[k]:
                 a += 1
             below[k], share[k] = a - first, 0.0
+            is_old[k] = old_q[a] == q[k] and old_p[a] == p[k]
             if a < last:
                 if q[k] <= 0.5:
                     fraction = (q[k] - old_q[a]) / (old_q[a + 1] - old_q[a])

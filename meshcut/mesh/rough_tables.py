@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from meshcut import lanes
-from meshcut.arrays import Flags, Floats
+from meshcut.arrays import Flags, Floats, Ints
 from meshcut.energy.edge_blocks import Points, edge_of, fill_block
 from meshcut.jit import formula, in_place
-from meshcut.lanes import LANES, load, store
+from meshcut.lanes import LANES, load, load_native, store
 from meshcut.mesh.labels import Labels
 
 _ROUNDOFF = 2.0**-24
@@ -27,6 +27,7 @@ _LARGEST_PARAMETER = 1e20
 class _Work(NamedTuple):
     singles: Points
     roughness: Floats  # for each of a variable's edges
+    kept: Flags  # the edges whose tables stand
     block: Any  # scratch, in float32
     row: Floats
 
@@ -37,13 +38,15 @@ def fit(weights: Floats, rho: Floats) -> bool:
     return bool((sizes < _LARGEST_PARAMETER).all())
 
 
-def filler(labels: Labels, roughness: Floats) -> Callable[..., None]:
+def filler(labels: Labels, roughness: Floats, kept: Flags) -> Callable[..., None]:
     singles = np.zeros((3, len(labels.q) + LANES), dtype=np.float32)  # a last vector may overhang
     for single, double in zip(singles, (labels.q, labels.p, labels.entropy), strict=True):
         np.maximum(double, _SMALLEST, out=single[:-LANES], casting="same_kind")
     room = LANES * (np.diff(labels.start).max(initial=0) + LANES)
     scratch = np.empty(room, dtype=np.float32), np.empty(room)
-    return partial(_fill_tables, _Work((singles[0], singles[1], singles[2]), roughness, *scratch))
+    return partial(
+        _fill_tables, _Work((singles[0], singles[1], singles[2]), roughness, kept, *scratch)
+    )
 
 
 @formula
@@ -57,10 +60,10 @@ def _near_first(q: Floats, first: int, count: int, roughness: float, error: floa
 
 @in_place
 def _fill_tables(
-    work: _Work, weights: Floats, rho: Floats, energy: Any, kept: Flags, run: tuple[int, int]
+    work: _Work, weights: Floats, rho: Floats, energy: Any, run: tuple[int, int]
 ) -> None:
     (_, start, _, q, p, entropy), _, edges, table_start, tables, shifts = energy
-    (singles, roughness, block, row), doubles = work, (q, p, entropy)
+    (singles, roughness, kept, block, row), doubles = work, (q, p, entropy)
     for e in range(run[0], run[1]):
         if kept[e]:
             continue
@@ -86,3 +89,17 @@ def _fill_tables(
             for a in range(top, top + LANES):
                 for k in range(near_columns if a < near_rows else 0, width, LANES):
                     store(tables, at + a * width + k, load(block, (a - top) * stride + k) - lowered)
+
+
+@in_place
+def move(tables: Any, old_start: Ints, start: Ints, kept: Flags) -> None:
+    """Take the kept tables to their new starts, in an order that overwrites none too soon."""
+    step = lanes.native_count(tables)
+    for e in range(len(kept)):
+        if kept[e] and start[e] < old_start[e]:
+            for k in range(0, start[e + 1] - start[e], step):
+                store(tables, start[e] + k, load_native(tables, old_start[e] + k))
+    for e in range(len(kept) - 1, -1, -1):
+        if kept[e] and start[e] > old_start[e]:
+            for k in range(start[e + 1] - start[e] - step, -1, -step):
+                store(tables, start[e] + k, load_native(tables, old_start[e] + k))

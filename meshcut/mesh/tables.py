@@ -5,17 +5,16 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from meshcut import lanes
-from meshcut.arrays import Flags, Floats, Ints, starts
+from meshcut.arrays import Floats, Ints, starts
 from meshcut.budget import Budget
 from meshcut.energy.edge_blocks import Points, edge_of, fill_block
 from meshcut.energy.evaluate import probabilities
 from meshcut.energy.problem import Problem
 from meshcut.energy.schedule import pieces
 from meshcut.jit import in_place, kernel
-from meshcut.lanes import LANES, load, load_native, store
-from meshcut.mesh import rough_tables
-from meshcut.mesh.labels import Labels, entropies
+from meshcut.lanes import LANES, load, store
+from meshcut.mesh import exact_tables, rough_tables
+from meshcut.mesh.labels import Labels, Matching, entropies
 
 _ENTRIES_PER_PIECE = 2_000_000
 # The allocator maps an array of this size by itself. So it grows without a copy, and goes back to
@@ -54,14 +53,14 @@ def tabulate(
     labels: Labels,
     budget: Budget,
     pinned: Floats | None = None,
-    earlier: tuple[MeshEnergy, Flags] | None = None,
+    earlier: tuple[MeshEnergy, Matching] | None = None,
     roughness: Floats | None = None,
 ) -> MeshEnergy:
     """F on the mesh, without the offset.
 
     The problem's last variables may have no mesh and be `pinned` at these logits. Their edges
     come last, with the pinned end second, and join the unary terms. `earlier` is the energy on
-    another mesh, whose tables are used up, and the variables whose points have not changed.
+    another mesh, whose tables are used up, and where its points are in this one.
 
     With a `roughness`, the tables are float32 and lie under F. They are exact at the first points,
     and lose about this much for each unit of q by which a variable is above its own.
@@ -71,29 +70,28 @@ def tabulate(
     edges, weights, rho = problem.edges[:inner], problem.weights[:inner], problem.rho[:inner]
     table_start = starts(widths[edges[:, 0]] * widths[edges[:, 1]])
     if earlier:
-        old, unchanged = earlier
-        room, shifts = cast(NDArray[Any], old.tables.base), old.shifts.copy()
-        kept = unchanged[edges[:, 0]] & unchanged[edges[:, 1]]
         # One array serves both, which halves the peak. No other view of it outlives a call.
+        room, shifts = cast(NDArray[Any], earlier[0].tables.base), earlier[0].shifts.copy()
         if table_start[-1] > len(room):
             room.resize(table_start[-1], refcheck=False)
-        _move_tables(room, old.table_start, table_start, kept)
     else:
         is_rough = roughness is not None and rough_tables.fit(weights, rho)
         room = _room(table_start[-1], np.dtype(np.float32 if is_rough else np.float64))
-        shifts, kept = np.zeros(inner), np.zeros(inner, dtype=np.bool_)
-    tables = room[: table_start[-1]]
-    energy = MeshEnergy(
-        labels, _unary(problem, labels, pinned, inner), edges, table_start, tables, shifts
-    )
-    fill: Any = _fill_tables
-    if roughness is not None and tables.dtype == np.float32:
-        fill = rough_tables.filler(
-            labels, roughness / np.diff(problem.adjacency.start)[:free].clip(1)
-        )
-    for run in pieces(table_start, _ENTRIES_PER_PIECE):
+        shifts = np.zeros(inner)
+    unary = _unary(problem, labels, pinned, inner)
+    energy = MeshEnergy(labels, unary, edges, table_start, room[: table_start[-1]], shifts)
+    if roughness is not None and room.dtype == np.float32:
+        kept = np.zeros(inner, dtype=np.bool_)
+        if earlier:
+            kept = earlier[1].unchanged[edges[:, 0]] & earlier[1].unchanged[edges[:, 1]]
+            rough_tables.move(room, earlier[0].table_start, table_start, kept)
+        degrees = np.diff(problem.adjacency.start)[:free].clip(1)
+        fill = rough_tables.filler(labels, roughness / degrees, kept)
+    else:
+        fill = exact_tables.filler(energy, earlier)
+    for run in reversed(pieces(table_start, _ENTRIES_PER_PIECE)):
         budget.check()
-        fill(weights, rho, energy, kept, run)
+        fill(weights, rho, energy, run)
     return energy
 
 
@@ -130,22 +128,6 @@ def _fill_unary(
             store(unary, start[i] + k, load(unary, start[i] + k) + load(row, k))
 
 
-@in_place
-def _fill_tables(
-    weights: Floats, rho: Floats, energy: MeshEnergy, kept: Flags, run: tuple[int, int]
-) -> None:
-    (_, start, _, q, p, entropy), _, edges, table_start, tables, _ = energy
-    points = q, p, entropy
-    for e in range(run[0], run[1]):
-        if kept[e]:
-            continue
-        edge, i, j = edge_of(weights[e], rho[e]), edges[e, 0], edges[e, 1]
-        width = start[j + 1] - start[j]
-        for a in range(start[i], start[i + 1], LANES):
-            at = table_start[e] + (a - start[i]) * width
-            fill_block(edge, points, a, LANES, points, start[j], width, tables, at)
-
-
 @kernel
 def _entries(edges: Ints, start: Ints, table_start: Ints, chosen: Ints) -> Ints:
     entries = np.empty(len(edges), dtype=np.int64)
@@ -153,17 +135,3 @@ def _entries(edges: Ints, start: Ints, table_start: Ints, chosen: Ints) -> Ints:
         i, j = edges[e, 0], edges[e, 1]
         entries[e] = table_start[e] + chosen[i] * (start[j + 1] - start[j]) + chosen[j]
     return entries
-
-
-@in_place
-def _move_tables(tables: Any, old_start: Ints, start: Ints, kept: Flags) -> None:
-    """Those that move down go first, from the front. So none is overwritten before it is read."""
-    step = lanes.native_count(tables)
-    for e in range(len(kept)):
-        if kept[e] and start[e] < old_start[e]:
-            for k in range(0, start[e + 1] - start[e], step):
-                store(tables, start[e] + k, load_native(tables, old_start[e] + k))
-    for e in range(len(kept) - 1, -1, -1):
-        if kept[e] and start[e] > old_start[e]:
-            for k in range(start[e + 1] - start[e] - step, -1, -step):
-                store(tables, start[e] + k, load_native(tables, old_start[e] + k))

@@ -27,7 +27,8 @@ def cell_discounts(
 
     With each point discounted by the larger of the two, the mesh's least energy is at most the
     least F over the box that the mesh spans. If `anchored`, each variable's first point owes
-    nothing, and its second pays for the whole cell. Variables that are not `wanted` are left at 0.
+    nothing, unless it is within 1e-100 of 0 or 1, and its second pays for the whole cell. Variables
+    that are not `wanted` are left at 0.
     """
     below, above = np.zeros((2, len(mesh.q)))
     wanted = np.ones(len(mesh.start) - 1, dtype=np.bool_) if wanted is None else wanted

@@ -6,6 +6,7 @@ from meshcut.arrays import UNIT_ROUNDOFF, Floats
 from meshcut.energy.problem import Problem, Reduction
 
 _ROUNDINGS_PER_TERM = 64
+_FLOAT32_STEP = 2.0**-17  # of |ρ|: what a float32 table can add to the range of a message
 
 
 def magnitude(problem: Problem) -> float:
@@ -28,7 +29,9 @@ def errors_of_sums(problem: Problem) -> Floats:
 def mesh_allowance(problem: Problem, meshed: int) -> float:
     """Covers the plain sums at the first `meshed` variables: of messages, and of flipped fields."""
     terms = np.diff(problem.adjacency.start) + 8
-    sizes = problem.field_sizes + np.abs(problem.c)
+    finite_rho = np.where(np.isfinite(problem.rho), np.abs(problem.rho), 0.0)
+    steps = _FLOAT32_STEP * problem.sum_at_variables(finite_rho)
+    sizes = problem.field_sizes + np.abs(problem.c) + steps
     return 2 * UNIT_ROUNDOFF * float((terms * sizes)[:meshed].sum())
 
 

@@ -89,12 +89,13 @@ def strong_edges(problem: Problem) -> Flags:
 
 def split(
     problem: Problem, lo: Floats, hi: Floats, fields: Floats, is_open: Flags, budget: Budget,
-    least_size: int = _LEAST_REGION_SIZE, cuts: Flags | None = None,
+    least_size: int = _LEAST_REGION_SIZE, cuts: Flags | None = None, oriented: bool = False,
 ) -> Iterator[Region]:  # fmt: skip
     """The regions, largest first. They depend on the problem alone, never on the workers.
 
     Variables that are not open are pinned at `lo`, and so is the far end of an edge that `cuts`
-    flags. `fields` estimates the field on each edge end.
+    flags. `fields` estimates the field on each edge end. If `oriented`, each inner edge has its
+    earlier end first, which suits sweeps.
     """
     opened, variable_at = np.flatnonzero(is_open), problem.edges.ravel()
     if not len(opened):
@@ -123,9 +124,8 @@ def split(
         start, sorter = adjacency(len(opened), at)  # a bucket sort
         return np.split(ends[sorter], start[region_start[1:-1]])
 
-    # With its earlier end first, an edge's table is read the same way throughout a sweep.
     one, other = position[problem.edges[inner].T]
-    inner_of = by_region(2 * inner + (other < one), np.minimum(one, other))
+    inner_of = by_region(2 * inner + (oriented & (other < one)), np.minimum(one, other))
     leaving_of = by_region(leaving, position[variable_at[leaving]])
     for number, (first, last) in enumerate(pairwise(region_start)):
         budget.check()

@@ -43,7 +43,7 @@ class RegionSearch(ABC):
     """What the rounds need of a search. Its ledger brackets min F over the region's box.
 
     A round works on a copy, and changes no array that the original keeps, so an executor may rerun
-    or abandon it.
+    it later or abandon it.
     """
 
     def __init__(self, region: Region, logits: Floats, allowance: float) -> None:
@@ -269,7 +269,10 @@ class Search(RegionSearch):
             same = matching.unchanged if matching else np.zeros(region.size, dtype=np.bool_)
             budget.check()
             if energy is None or not same.all():
-                earlier, rough = energy and (energy, same), self._roughness
+                earlier, rough = (
+                    (energy, matching) if energy and matching else None,
+                    self._roughness,
+                )
                 energy = tabulate(region.problem, labels, budget, region.pinned, earlier, rough)
         with phase("discounts"):
             below, above = cell_discounts(region.problem, mesh, budget, self.anchored, ~same)

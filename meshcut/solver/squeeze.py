@@ -151,7 +151,9 @@ class _Side:
         inner, bottom = upright.tangent().inner, np.where(flips, -box.hi, box.lo)[:size]
         pushed = pushed_up(inner, start[:size], bottom, squeezer.push, squeezer.budget)
         start[:size] = np.minimum(pushed, top[:size])
-        parts = split(problem, start, top, highest, start < top, squeezer.budget, _BATCH)
+        parts = split(
+            problem, start, top, highest, start < top, squeezer.budget, _BATCH, oriented=True
+        )
         self.parts = [(part, first.of(part)) for part in parts]
         self.highest = np.full_like(highest, np.inf)
         at_top = np.flatnonzero(start[:size] >= top[:size])

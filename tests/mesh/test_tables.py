@@ -97,7 +97,7 @@ def test_reused_entries_equal_fresh_ones(seed, roughness):
         else:
             mesh = refine(mesh, rng.random(len(mesh.q)) < 0.15, rng.uniform(lo, hi))
         labels = label(mesh)
-        earlier = energy, match(energy.labels, labels).unchanged
+        earlier = energy, match(energy.labels, labels)
         energy = tabulate(problem, labels, Budget(), None, earlier, roughness)
         fresh = tabulate(problem, labels, Budget(), roughness=roughness)
         np.testing.assert_array_equal(energy.tables, fresh.tables)
