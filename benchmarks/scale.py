@@ -81,7 +81,7 @@ def warm_start(model: list, epsilon: float) -> dict:
     after = meshcut.Model(theta, before.edges, before.weights, before.offset)
     start = meshcut.solve(before, epsilon)
     # In turn, so that a busy spell of the machine slows both.
-    runs = [[meshcut.solve(after, epsilon, start=s) for s in (None, start)] for _ in range(7)]
+    runs = [[meshcut.solve(after, epsilon, start=s) for s in (None, start)] for _ in range(11)]
     shares = [warm.stats.seconds["total"] / cold.stats.seconds["total"] for cold, warm in runs]
     return {"share": float(np.median(shares)), "status": runs[-1][1].status}
 
@@ -120,7 +120,8 @@ def measure(long: bool) -> str:
         )  # fmt: skip
     shared = _LARGEST if long else rows.LARGE_GRID
     both = results.get(shared) or _measured("solve", shared, 1e-2, memory_limit=None)
-    warm = _measured("warm_start", rows.GRID, 1e-3)
+    warm, *others = (_measured("warm_start", (*rows.GRID, seed), 1e-3) for seed in range(5))
+    shares = ", ".join(f"{other['share']:.2f}" for other in others)
     return f"""## Scale
 
 The last two arguments of the K4s, the star and the Barabási–Albert graph are the Ising coupling
@@ -129,7 +130,8 @@ and the deviation of the random fields. [Large models](scale.md) explains tiles 
 {rows.table("Model | ε | Status | pygms sweeps | `loopy_bp` runs | Time | Memory", lines)}
 {_workers(shared, both)}
 With normal noise of deviation {_NUDGE} added to θ, {models.title(*rows.GRID)} is
-{warm["status"]} from the old solution in {warm["share"]:.2f} of the time of a cold solve.
+{warm["status"]} from the old solution in {warm["share"]:.2f} of the time of a cold solve. That is
+the median of eleven pairs of runs. Four other seeds of the model give {shares}.
 """
 
 

@@ -30,6 +30,7 @@ from meshcut.solver.tiles import BYTES_PER_LOAD, Tile
 from meshcut.solver.workers import in_turn
 
 _ROUGH_GAP = 1e-4  # for each variable, in a bound that the next pass replaces
+_MOST_DROP = 0.02  # of a logit, from a like model's candidate
 _HANDFUL = 16  # so few variables seldom have an optimum besides the two at the ends of their box
 _BATCH = 5_000  # of small components, since those that are proved early soon leave it
 
@@ -131,11 +132,12 @@ class _Side:
         assert region.flipped is not None
         flips = region.flipped != down
         guess, first = np.where(flips, -lead.guess, lead.guess), AFRESH
+        bottom = np.where(flips, -region.hi, region.lo)
         if lead.earlier:
             first = SearchStart(lead.earlier[down], on_its_mesh=True)
-            # A cluster that lifted the candidate before would most likely do so again.
-            lifted = logit(lead.earlier[down].first_points() * lead.as_before)
-            guess = np.maximum(guess, lifted)
+            # The old mesh fits the old candidate, and what lifted that would likely do so again.
+            candidate = logit(lead.earlier[down].first_points() * lead.as_before)
+            guess, bottom = np.maximum(guess, candidate), np.maximum(bottom, candidate - _MOST_DROP)
         elif lead.surveyed:
             first = SearchStart(lead.surveyed.flipped(flips, whole.edges[: leaving.start]))
         # Each edge to the rim has a far end of its own, so frustration beyond does not matter.
@@ -148,7 +150,7 @@ class _Side:
         problem, top = whole.flipped(flips), np.where(flips, -box.lo, box.hi)
         start = np.append(np.minimum(guess, top[:size]), top[size:])
         upright = replace(region, problem=problem, lo=start[:size], pinned=top[size:])
-        inner, bottom = upright.tangent().inner, np.where(flips, -box.hi, box.lo)[:size]
+        inner, bottom = upright.tangent().inner, np.minimum(bottom, top[:size])
         pushed = pushed_up(inner, start[:size], bottom, squeezer.push, squeezer.budget)
         start[:size] = np.minimum(pushed, top[:size])
         parts = split(
