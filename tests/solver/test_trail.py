@@ -77,12 +77,12 @@ def test_a_trail_of_noise_is_harmless(spoilt):
 
 
 def test_a_long_chain_of_starts_begins_afresh_now_and_then():
-    model, result, points = ising_grid(16, 0.6, 0.5), None, []
-    for step in range(23):
-        result = solve(nudged(model, 0.01, step % 11), 1e-3, start=result)
-        points.append(result.stats.points)
+    model, result = ising_grid(16, 0.6, 0.5), None
+    for step in range(12):
+        like, start = nudged(model, 0.01, step), result
+        result = solve(like, 1e-3, start=start)
         assert result.status == "certified" and trail_of(result).handovers == step % 11
-    assert points[22] < points[21] and points[22] == pytest.approx(points[0], rel=0.05)
+    assert result.stats.history == solve(like, 1e-3, start=start.marginals).stats.history
 
 
 def test_other_processes_follow_a_trail_to_the_same_bits():
