@@ -14,6 +14,8 @@ Tasks = Sequence[Callable[[], _Result]]
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 0.4
 _MOST_QUEUED = 1024
+# Freed memory stays with its thread, so even a lone task of this size goes where the next will.
+_LARGE_TASK_BYTES = 2e7
 
 
 def in_turn(tasks: Tasks[_Result], task_bytes: float = 0.0) -> Iterator[_Result]:
@@ -35,7 +37,7 @@ class Workers:
 
     def run(self, tasks: Tasks[_Result], task_bytes: float = 0.0) -> Iterator[_Result]:
         """Each task's result, in order. Raises `Stopped` if the budget ends before one comes."""
-        if self._given is None and len(tasks) == 1:
+        if self._given is None and len(tasks) == 1 and task_bytes < _LARGE_TASK_BYTES:
             yield tasks[0]()
             return
         local = isinstance(self._given, futures.ThreadPoolExecutor | futures.ProcessPoolExecutor)
