@@ -35,18 +35,13 @@ def log_add(a: float, b: float) -> float:
 
 
 @formula
-def x_log_x(x: float) -> float:
-    return x * math.log(x) if x > 0 else 0.0
-
-
-@formula
-def lanes_x_log_x(x: lanes.Lanes) -> lanes.Lanes:
+def x_log_x(x: lanes.Lanes) -> lanes.Lanes:
     return x * lanes.log(lanes.positive(x))
 
 
 @formula
 def entropy(q: float, p: float) -> float:
-    return -lanes.total(lanes_x_log_x(lanes.of(q, p, 0.0, 0.0)))
+    return -lanes.total(x_log_x(lanes.of(q, p, 0.0, 0.0)))
 
 
 @formula
@@ -142,7 +137,7 @@ def edge_energy_given(
             + _cell_information(m11, covariance, q_i * q_j)
         )
     else:
-        information = lanes.total(lanes_x_log_x(lanes.of(m00, m01, m10, m11))) + entropies
+        information = lanes.total(x_log_x(lanes.of(m00, m01, m10, m11))) + entropies
     return rho * information - weight * m11
 
 

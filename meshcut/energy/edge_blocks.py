@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from meshcut import lanes
-from meshcut.energy.edge import lanes_x_log_x
+from meshcut.energy.edge import x_log_x
 from meshcut.jit import formula
 from meshcut.lanes import load_native, minimum, store
 
@@ -52,8 +52,8 @@ def fill_block(
             q_j, p_j = load_native(q, first_column + k), load_native(p, first_column + k)
             rare = load_native(out, at + a * width + k)
             difference, ones = lanes.absolute(p_j * q_i - q_j * p_i), minimum(q_j, q_i) - rare
-            joint = (lanes_x_log_x(rare) + lanes_x_log_x(rare + difference)) + (
-                lanes_x_log_x(ones) + lanes_x_log_x(minimum(p_j, p_i) - rare)
+            joint = (x_log_x(rare) + x_log_x(rare + difference)) + (
+                x_log_x(ones) + x_log_x(minimum(p_j, p_i) - rare)
             )
             information = joint + load_native(entropy, first_column + k) + entropy_i
             xi = q_j - ones if repulsive else ones

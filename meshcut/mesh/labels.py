@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meshcut.arrays import Flags, Floats, Ints, starts
-from meshcut.energy.edge import TINY, lanes_x_log_x
+from meshcut.energy.edge import TINY, x_log_x
 from meshcut.jit import in_place
 from meshcut.lanes import LANES, load, store
 from meshcut.mesh.points import Mesh
@@ -47,7 +47,7 @@ def _label(mesh: Mesh, labels: Labels) -> None:
             at = mesh.start[i] + min(k - start[i], counts[i] - 1)
             point[k], q[k], p[k] = at, mesh.q[at], mesh.p[at]
     for k in range(0, len(q), LANES):
-        store(entropy, k, 0.0 - lanes_x_log_x(load(q, k)) - lanes_x_log_x(load(p, k)))
+        store(entropy, k, 0.0 - x_log_x(load(q, k)) - x_log_x(load(p, k)))
 
 
 class Matching(NamedTuple):

@@ -22,6 +22,10 @@ _ERROR = 64 * _ROUNDOFF  # of g in float32, for each unit of |W| + |ρ|
 _SMALLEST = 2.0**-40  # a probability counts as at least this, so that no product underflows
 _UNDERFLOW = 2.0**-100
 _LARGEST_PARAMETER = 1e20
+# The allocator maps an array of this size by itself. So it grows without a copy, and goes back to
+# the system when it is freed, where a smaller one would stay with its thread.
+_MAPPED_ENTRIES = 8_500_000
+_FEW_ENTRIES = 500_000
 
 
 class _Work(NamedTuple):
@@ -38,12 +42,17 @@ def fit(weights: Floats, rho: Floats) -> bool:
     return bool((sizes < _LARGEST_PARAMETER).all())
 
 
+def room(entries: int) -> Any:
+    """Only the pages that are used take memory, and a worker holds one such array at a time."""
+    return np.empty(max(entries, _MAPPED_ENTRIES * (entries > _FEW_ENTRIES)), dtype=np.float32)
+
+
 def filler(labels: Labels, roughness: Floats, kept: Flags) -> Callable[..., None]:
     singles = np.zeros((3, len(labels.q) + LANES), dtype=np.float32)  # a last vector may overhang
     for single, double in zip(singles, (labels.q, labels.p, labels.entropy), strict=True):
         np.maximum(double, _SMALLEST, out=single[:-LANES], casting="same_kind")
-    room = LANES * (np.diff(labels.start).max(initial=0) + LANES)
-    scratch = np.empty(room, dtype=np.float32), np.empty(room)
+    size = LANES * (np.diff(labels.start).max(initial=0) + LANES)
+    scratch = np.empty(size, dtype=np.float32), np.empty(size)
     return partial(
         _fill_tables, _Work((singles[0], singles[1], singles[2]), roughness, kept, *scratch)
     )

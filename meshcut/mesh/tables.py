@@ -17,10 +17,6 @@ from meshcut.mesh import exact_tables, rough_tables
 from meshcut.mesh.labels import Labels, Matching, entropies
 
 _ENTRIES_PER_PIECE = 2_000_000
-# The allocator maps an array of this size by itself. So it grows without a copy, and goes back to
-# the system when it is freed, where a smaller one would stay with its thread.
-_MAPPED_BYTES = 34_000_000
-_SMALL_BYTES = 2_000_000
 
 
 class MeshEnergy(NamedTuple):
@@ -76,7 +72,7 @@ def tabulate(
             room.resize(table_start[-1], refcheck=False)
     else:
         is_rough = roughness is not None and rough_tables.fit(weights, rho)
-        room = _room(table_start[-1], np.dtype(np.float32 if is_rough else np.float64))
+        room = rough_tables.room(table_start[-1]) if is_rough else np.empty(table_start[-1])
         shifts = np.zeros(inner)
     unary = _unary(problem, labels, pinned, inner)
     energy = MeshEnergy(labels, unary, edges, table_start, room[: table_start[-1]], shifts)
@@ -93,13 +89,6 @@ def tabulate(
         budget.check()
         fill(weights, rho, energy, run)
     return energy
-
-
-def _room(entries: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Only the pages that are used take memory."""
-    if entries * dtype.itemsize > _SMALL_BYTES:
-        entries = max(entries, _MAPPED_BYTES // dtype.itemsize)
-    return np.empty(entries, dtype=dtype)
 
 
 def _unary(problem: Problem, labels: Labels, pinned: Floats | None, inner: int) -> Floats:

@@ -269,11 +269,9 @@ class Search(RegionSearch):
             same = matching.unchanged if matching else np.zeros(region.size, dtype=np.bool_)
             budget.check()
             if energy is None or not same.all():
-                earlier, rough = (
-                    (energy, matching) if energy and matching else None,
-                    self._roughness,
-                )
-                energy = tabulate(region.problem, labels, budget, region.pinned, earlier, rough)
+                earlier = (energy, matching) if energy and matching else None
+                terms = region.problem, labels, budget, region.pinned
+                energy = tabulate(*terms, earlier, self._roughness)
         with phase("discounts"):
             below, above = cell_discounts(region.problem, mesh, budget, self.anchored, ~same)
             if old is None or matching is None:
