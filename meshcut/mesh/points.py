@@ -30,6 +30,14 @@ class Mesh(NamedTuple):
     def counts(self) -> Ints:
         return self.start[1:] - self.start[:-1]
 
+    def blank(self, extra: int) -> "Mesh":
+        """For a kernel to fill, with room for this many more points."""
+        return Mesh(np.zeros_like(self.start), *np.empty((2, len(self.q) + extra)))
+
+    def trimmed(self) -> "Mesh":
+        """Without the room that was not filled."""
+        return Mesh(self.start, self.q[: self.start[-1]], self.p[: self.start[-1]])
+
 
 class MeshLayout(ABC):
     """A recipe applied to one problem: its size is known, and its points are not yet built."""
@@ -85,9 +93,9 @@ def stretched_onto(mesh: Mesh, firsts: Ints, counts: Ints, q: NDArray[np.float32
 
     Each box keeps its ends, whatever the rows hold.
     """
-    result = Mesh(np.zeros_like(mesh.start), *np.empty((2, len(mesh.q) + counts.sum())))
+    result = mesh.blank(int(counts.sum()))
     _stretch(mesh, firsts, counts, q, result)
-    return Mesh(result.start, result.q[: result.start[-1]], result.p[: result.start[-1]])
+    return result.trimmed()
 
 
 @formula

@@ -71,27 +71,18 @@ def refine(mesh: Mesh, weak_cells: Flags, centres: Floats) -> Mesh:
 
     Returns `mesh` itself if no cell can be split.
     """
-    finer = _with_room(mesh, weak_cells, 2)
+    finer = mesh.blank(2 * int(np.count_nonzero(weak_cells)))
     _split(mesh, weak_cells, centres, finer)
-    return _trimmed(finer) if finer.start[-1] > len(mesh.q) else mesh
+    return finer.trimmed() if finer.start[-1] > len(mesh.q) else mesh
 
 
 def anchor(mesh: Mesh, moved: Flags, anchors: Floats, first_cells: Floats) -> Mesh:
     """Restart each moved variable's points at its anchor logit, in cells that grow from there."""
-    result = _with_room(mesh, moved, _MOST_GRADED)
+    result = mesh.blank(_MOST_GRADED * int(np.count_nonzero(moved)))
     _grade(mesh, moved, anchors, first_cells, result)
     firsts = result.start[:-1][moved]
     result.q[firsts], result.p[firsts] = probabilities(anchors[moved])
-    return _trimmed(result)
-
-
-def _with_room(mesh: Mesh, flags: Flags, points_for_each: int) -> Mesh:
-    extra = points_for_each * np.count_nonzero(flags)
-    return Mesh(np.zeros_like(mesh.start), *np.empty((2, len(mesh.q) + extra)))
-
-
-def _trimmed(mesh: Mesh) -> Mesh:
-    return Mesh(mesh.start, mesh.q[: mesh.start[-1]], mesh.p[: mesh.start[-1]])
+    return result.trimmed()
 
 
 @formula

@@ -116,7 +116,7 @@ def _discount_cells(
                 e = ends[slot] >> 1
                 if 0 < rho[e] < math.inf:
                     z = variance * stiff[e]
-                    # Where the stiffness overflows this is NaN, and the kink is taken.
+                    # `factor_from_stiffness`, but NaN where that is infinite: the kink is taken.
                     bend = z / (lanes.sqrt(z + 0.25) + 0.5) * rho[e]
                     kink = width * abs(weights[e])
                     bowed, kinked = bend * (at_a + at_b), kink * (1.0 - even * 0.5)

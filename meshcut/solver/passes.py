@@ -85,9 +85,8 @@ class Passes:
         started, surveyed = time.monotonic(), list[Sketch | None]([None] * len(parts))
         if is_first and self._start is not None:
             guess = self._clipped(self._start)
-            if not (
-                self._earlier and self._earlier.passes
-            ):  # or else the candidates come from its trail
+            # With a trail, the candidates come from that and not from the guess.
+            if not (self._earlier and self._earlier.passes):
                 guess = self._polished(guess)
         else:
             survey = squeezer.first_survey if is_first else squeezer.survey

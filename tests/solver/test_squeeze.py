@@ -235,3 +235,13 @@ def test_a_component_is_set_aside_by_its_bound_and_never_by_its_labels(cliques, 
 
     monkeypatch.setattr(Sweeps, "decode", decode_and_hide)
     assert_holds(problem, squeezed(problem, guess_with_errors(best)[0]), best)
+
+
+def test_a_component_that_is_set_aside_is_charged_too():
+    problem = Problem.of(random_model(0, strength=6.0, density=1.0), Counting(1, 1e6))
+    ones = np.ones(5)
+    (region,) = split(problem, 0 * ones, ones, np.zeros((10, 2)), ones > 0, Budget())
+    search = CeilingSearch(region, 0.02)
+    search.proved[:] = True
+    reach = expit(search.limit()) - 0.5
+    assert (term_allowance(problem) / 1e-4 <= reach).all() and (reach < 0.01).all()
