@@ -67,10 +67,12 @@ def solve(model: list, epsilon: float, memory_limit: float | None) -> dict:
 
 def one_worker(model: list, epsilon: float) -> dict:
     built = models.build(*model)
-    started, driven = time.perf_counter(), time.thread_time()
+    started, busy, driven = time.perf_counter(), time.process_time(), time.thread_time()
     with _Meter() as meter:
         result = meshcut.solve(built, epsilon, executor=meter)
-    costs = {"tasks": meter.tasks, "driver": time.thread_time() - driven, "bytes": meter.bytes}
+    driver = time.process_time() - busy - sum(meter.tasks) - meter.overhead
+    serial = time.thread_time() - driven
+    costs = {"tasks": meter.tasks, "driver": driver, "serial": serial, "bytes": meter.bytes}
     seconds = time.perf_counter() - started - meter.overhead
     return _summary(seconds, result) | costs | {"variables": len(built.theta)}
 
@@ -91,35 +93,37 @@ def _measured(task: str, model: tuple, epsilon: float, **options: object) -> dic
     return cases.measure(task, __file__, model=model, epsilon=epsilon, **options)
 
 
-def _workers(model: tuple, both: dict) -> str:
-    one = _measured("one_worker", model, 1e-2)
-    tasks, size = one["tasks"], one["variables"]
-    cells = [
-        models.title(*model), f"{one['seconds'] / both['seconds']:.2f}×",
-        "yes" if one["digest"] == both["digest"] else "no", len(tasks), f"{max(tasks):.2g} s",
-        f"{1e6 * sum(tasks) / size:.0f} µs", f"{1e6 * one['driver'] / size:.0f} µs",
-        f"{one['bytes'] / size:,.0f}",
-    ]  # fmt: skip
-    header = (
-        "Model | Speed-up | Same bits | Tasks | Longest | In tasks | In the driver | Bytes sent"
+def _workers(model: tuple) -> str:
+    before, one, after = (
+        _measured("solve", model, 1e-2, memory_limit=None),
+        _measured("one_worker", model, 1e-2),
+        _measured("solve", model, 1e-2, memory_limit=None),
     )
-    return f"""All the cores against one worker, at ε = 1e-2.
-The last three columns are for each variable.
+    tasks, size = one["tasks"], one["variables"]
+    ratios = " and ".join(f"{one['seconds'] / run['seconds']:.2f}×" for run in (before, after))
+    is_same = before["digest"] == one["digest"] == after["digest"]
+    spent = (f"{1e6 * cpu / size:.1f} µs" for cpu in (sum(tasks), one["driver"], one["serial"]))
+    cells = [
+        models.title(*model), ratios, "yes" if is_same else "no", len(tasks),
+        f"{max(tasks):.2g} s", *spent, f"{one['bytes'] / size:,.0f}",
+    ]  # fmt: skip
+    header = "Model | Speed-up | Same bits | Tasks | Longest | In tasks | In the driver | Serial"
+    return f"""A worker on each core against one worker, at ε = 1e-2, in a run just before it
+and a run just after it. The driver has all the cores in each. The last four columns are for each
+variable: CPU times, of which "Serial" is the driver's main thread, and bytes sent on a cluster.
 
-{rows.table(header, [cells])}"""
+{rows.table(header + " | Bytes", [cells])}"""
 
 
 def measure(long: bool) -> str:
-    lines, results = [], {}
+    lines = []
     for model, epsilon, limit in _QUICK + (_LONG if long else []):
-        result = results[model] = _measured("solve", model, epsilon, memory_limit=limit)
+        result = _measured("solve", model, epsilon, memory_limit=limit)
         title = models.title(*model) + (f", `memory_limit` {limit / 1e9} GB" if limit else "")
         lines.append(
             [title, rows.short(epsilon), result["status"], rows.sweeps(model, result),
              rows.bp_runs(model, result), rows.seconds(result), rows.memory(result)]
         )  # fmt: skip
-    shared = _LARGEST if long else rows.LARGE_GRID
-    both = results.get(shared) or _measured("solve", shared, 1e-2, memory_limit=None)
     warm, *others = (_measured("warm_start", (*rows.GRID, seed), 1e-3) for seed in range(5))
     shares = ", ".join(f"{other['share']:.2f}" for other in others)
     return f"""## Scale
@@ -128,7 +132,7 @@ The last two arguments of the K4s, the star and the Barabási–Albert graph are
 and the deviation of the random fields. [Large models](scale.md) explains tiles and workers.
 
 {rows.table("Model | ε | Status | pygms sweeps | `loopy_bp` runs | Time | Memory", lines)}
-{_workers(shared, both)}
+{_workers(_LARGEST if long else rows.LARGE_GRID)}
 With normal noise of deviation {_NUDGE} added to θ, {models.title(*rows.GRID)} is
 {warm["status"]} from the old solution in {warm["share"]:.2f} of the time of a cold solve. That is
 the median of eleven pairs of runs. Four other seeds of the model give {shares}.

@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parents[1]
 
 # A part may import from its own layer, and from those before it.
 LAYERS = [
-    "arrays errors machine budget kernel_cache jit lanes",
+    "arrays errors machine threads budget kernel_cache jit lanes",
     "model",
     "solution formats energy plotting",
     "mesh",

@@ -5,8 +5,9 @@ import numpy as np
 from meshcut.arrays import Floats, Ints
 from meshcut.energy import edge
 from meshcut.energy.edge import add_compensated
-from meshcut.energy.problem import Parameters, Problem, Reduction
+from meshcut.energy.problem import Problem, Reduction
 from meshcut.jit import in_place, kernel
+from meshcut.threads import by_rows
 
 
 def sigmoid(logits: Floats) -> Floats:
@@ -17,7 +18,7 @@ def sigmoid(logits: Floats) -> Floats:
 def probabilities(logits: Floats) -> tuple[Floats, Floats]:
     """q and 1 − q, each to full relative precision."""
     q, p = np.empty((2, len(logits)))
-    _probabilities(np.require(logits, np.float64, ["C", "W"]), q, p)
+    by_rows(_probabilities, (np.require(logits, np.float64, ["C", "W"]), q, p))
     return q, p
 
 
@@ -40,23 +41,31 @@ def energy(problem: Problem, logits: Floats) -> float:
 
 def energy_terms(problem: Problem, logits: Floats) -> Floats:
     """F's term for each variable, and then for each edge."""
-    terms = np.empty(problem.size + len(problem.edges))
-    _fill_terms(problem.parameters, *probabilities(logits), terms)
+    terms, (q, p) = np.empty(problem.size + len(problem.edges)), probabilities(logits)
+    entropy, own, at_edges = np.empty(problem.size), terms[: problem.size], terms[problem.size :]
+    by_rows(_variable_terms, (problem.theta, problem.c, q, p, entropy, own))
+    by_rows(_edge_terms, (problem.edges, problem.weights, problem.rho, at_edges), q, p, entropy)
     return terms
 
 
-@kernel
-def _fill_terms(parameters: Parameters, q: Floats, p: Floats, terms: Floats) -> None:
-    theta, c, edges, weights, rho = parameters
+@in_place
+def _variable_terms(
+    theta: Floats, c: Floats, q: Floats, p: Floats, entropy: Floats, terms: Floats
+) -> None:
     for i in range(len(theta)):
-        terms[i] = edge.entropy(q[i], p[i])
+        entropy[i] = edge.entropy(q[i], p[i])
+        terms[i] = -theta[i] * q[i] - c[i] * entropy[i]
+
+
+@in_place
+def _edge_terms(
+    edges: Ints, weights: Floats, rho: Floats, terms: Floats, q: Floats, p: Floats, entropy: Floats
+) -> None:
     for e in range(len(edges)):
         i, j = edges[e, 0], edges[e, 1]
-        terms[len(theta) + e] = edge.edge_energy_given(
-            terms[i] + terms[j], q[i], p[i], q[j], p[j], weights[e], rho[e]
+        terms[e] = edge.edge_energy_given(
+            entropy[i] + entropy[j], q[i], p[i], q[j], p[j], weights[e], rho[e]
         )
-    for i in range(len(theta)):
-        terms[i] = -theta[i] * q[i] - c[i] * terms[i]
 
 
 @kernel
@@ -71,12 +80,12 @@ def pair_tables(problem: Problem, logits: Floats) -> Floats:
     """The edge tables, indexed [edge, state of its first variable, state of its second]."""
     tables = np.empty((len(problem.edges), 2, 2))
     w = problem.weights / problem.rho
-    _pair_tables(problem.edges, w, *probabilities(logits), tables)
+    by_rows(_pair_tables, (problem.edges, w, tables), *probabilities(logits))
     return tables
 
 
 @kernel
-def _pair_tables(edges: Ints, w: Floats, q: Floats, p: Floats, tables: Floats) -> None:
+def _pair_tables(edges: Ints, w: Floats, tables: Floats, q: Floats, p: Floats) -> None:
     for e in range(len(edges)):
         i, j = edges[e, 0], edges[e, 1]
         m00, m01, m10, m11 = edge.edge_table(q[i], p[i], q[j], p[j], w[e])
@@ -92,13 +101,15 @@ def all_marginals(reduction: Reduction, logits: Floats) -> tuple[Floats, Floats]
 def edge_fields(problem: Problem, logits: Floats) -> Floats:
     """Shape (m, 2): the field ρ·m that each edge puts on its first and on its second variable."""
     fields = np.empty((len(problem.edges), 2))
-    _edge_fields(problem.parameters, logits, *probabilities(logits), fields)
+    rows = problem.edges, problem.weights, problem.rho, fields
+    by_rows(_edge_fields, rows, logits, *probabilities(logits))
     return fields
 
 
 @kernel
-def _edge_fields(terms: Parameters, logits: Floats, q: Floats, p: Floats, fields: Floats) -> None:
-    _, _, edges, weights, rho = terms
+def _edge_fields(
+    edges: Ints, weights: Floats, rho: Floats, fields: Floats, logits: Floats, q: Floats, p: Floats
+) -> None:
     for e in range(len(edges)):
         i, j = edges[e, 0], edges[e, 1]
         fields[e, 0], fields[e, 1] = edge.edge_fields_given(

@@ -78,6 +78,11 @@ class Problem:
     def adjacency(self) -> Adjacency:
         return adjacency(self.size, self.edges)
 
+    @cached_property
+    def reach(self) -> int:
+        """The most by which the numbers of two neighbours differ."""
+        return int(np.abs(self.edges[:, 0] - self.edges[:, 1]).max(initial=0))
+
     def flipped(self, flips: Flags) -> "Problem":
         """The same F, up to a constant, with q and 1 − q exchanged where `flips` is set."""
         at_ends = flips[self.edges]

@@ -1,5 +1,6 @@
 """Runs a compiled sweep back and forth, in pieces short enough to stop between."""
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
@@ -10,6 +11,7 @@ from meshcut.arrays import Flags, Ints
 from meshcut.budget import Budget
 from meshcut.jit import formula, in_place
 from meshcut.lanes import any_of_eight
+from meshcut.threads import team
 
 Run = tuple[int, int, int]  # the arguments of `range`
 
@@ -17,6 +19,7 @@ Run = tuple[int, int, int]  # the arguments of `range`
 _LEAST_SIZE = 2_000
 _WORK_PER_CALL = 20_000  # under this, a call from Python costs more than its sweep
 _LEAST_WORK = 100
+_LEAST_ENDS_FOR_A_THREAD = 130_000
 
 
 def pieces(cumulative_work: Ints, work_per_piece: int) -> list[tuple[int, int]]:
@@ -35,26 +38,41 @@ def sweep_until_settled(
     most_sweeps: int,
     budget: Budget | None,
     ends_per_piece: int = 1_000_000,
+    reach: float = math.inf,
 ) -> bool:
     """Repeat `sweep`, which returns the work it found to do, and say whether the work ran out.
 
-    The cap is on work, so a sweep that visits few variables counts for little.
+    The cap is on work, so a sweep that visits few variables counts for little. If a visit touches
+    only what belongs to variables within `reach` of its own number, far pieces share the cores.
     """
-    runs = pieces(start, ends_per_piece)
-    directions = [(a, b, 1) for a, b in runs], [(b - 1, a - 1, -1) for a, b in reversed(runs)]
+
+    def swept(run: Run) -> int | None:
+        return None if budget is not None and budget.stop_reason() else sweep(run)
+
+    shifts = _shifts(start, ends_per_piece, reach)
+    directions = (
+        [[(a, b, 1) for a, b in shift] for shift in shifts],
+        [[(b - 1, a - 1, -1) for a, b in shift] for shift in reversed(shifts)],
+    )
     size = len(start) + int(start[-1])
     work_left, turn = most_sweeps * max(size, _LEAST_SIZE), 0
-    while work_left > 0:
-        work = 0
-        for run in directions[turn % 2]:
-            if budget is not None and budget.stop_reason():
-                return False
-            work += sweep(run)
-        if work == 0:
-            return True
-        work_left -= max(work, size // 50, _LEAST_WORK)
-        turn += 1
+    with team(len(shifts[0])) as each:
+        while work_left > 0:
+            works = [work for shift in directions[turn % 2] for work in each(swept, shift)]
+            if None in works or not any(works):
+                return None not in works
+            work_left -= max(sum(works), size // 50, _LEAST_WORK)
+            turn += 1
     return False
+
+
+def _shifts(start: Ints, most_ends: int, reach: float) -> list[list[tuple[int, int]]]:
+    """Groups of runs. No two in a group reach the same variable, so their order cannot matter."""
+    wide_enough = 3 * reach * (int(start[-1]) + 1) / len(start)
+    runs = pieces(start, int(min(max(wide_enough, _LEAST_ENDS_FOR_A_THREAD), most_ends)))
+    if len(runs) > 2 and all(b - a >= 2 * reach for a, b in runs[1:-1]):
+        return [runs[::2], runs[1::2]]
+    return [[run] for run in runs]
 
 
 @formula

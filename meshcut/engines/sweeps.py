@@ -11,17 +11,22 @@ from meshcut.budget import Budget
 from meshcut.energy.edge import add_compensated
 from meshcut.energy.evaluate import compensated_sum
 from meshcut.energy.schedule import next_flagged
+from meshcut.engines.stages import Stage, stages
 from meshcut.jit import formula, in_place
 from meshcut.lanes import LANES, Lanes, item, load, minimum, store
 from meshcut.mesh.labels import Labels, Matching
 from meshcut.mesh.tables import MeshEnergy
 from meshcut.model.graph import Adjacency
+from meshcut.threads import is_large, team
 
 # Across a large cluster the messages creep, so each is pushed on by a share of its last step.
 _MOMENTUM, _MOMENTUM_IF_BALANCED = 0.75, 0.92
 _RAMP = 3.0  # the pushes over which that share builds up
 _FEW_EDGES = 4
 _WORK_PER_CALL = 50_000_000
+_WORK_PER_PIECE = 800_000
+_LEAST_SHARE_TO_STAGE = 0.05  # of the variables, that are stale
+_CACHE_LINE = 16  # entries, which keep the scratch of two threads apart
 _WORK_PER_EDGE = 64  # in table entries, besides its table
 _ENTRIES_AHEAD = 1024  # a pass meets the tables nearly in order, so it fetches them early
 
@@ -76,6 +81,7 @@ class Sweeps:
             *np.empty((2, np.diff(energy.labels.start).max())),
         )  # fmt: skip
         self.passes, self.work = 0, 0.0  # the work is counted in complete passes
+        self._stages = _stages_of(energy) if is_large(len(energy.edges)) else ()
 
     def relax(self, work: float, budget: Budget, balanced: bool = False) -> None:
         """Passes over the stale variables alone, for about this much work. They prove nothing."""
@@ -92,9 +98,24 @@ class Sweeps:
 
     def _run(self, work: int, momentum: float, budget: Budget) -> None:
         budget.check()
-        arguments = self._graph, self._energy, self._state, (*self._care, momentum)
-        self.passes, done = _passes(*arguments, self.passes, work)
+        care, size = (*self._care, momentum), len(self.parts)
+        if self._stages and self.stale[self.passes % 2].mean() > _LEAST_SHARE_TO_STAGE:
+            self.passes, done = self.passes + 1, self._staged_pass(care)
+        else:
+            work = min(work, self._full_pass // 10) if self._stages else work
+            arguments = self._graph, self._energy, self._state, care, (0, size)
+            self.passes, done = _passes(*arguments, self.passes, work)
         self.work += done / self._full_pass
+
+    def _staged_pass(self, care: _Care) -> int:
+        def visit(span: tuple[int, int]) -> int:
+            row, sent = np.empty((2, len(self._state.row) + _CACHE_LINE))
+            state = self._state._replace(row=row, sent=sent)
+            return _passes(self._graph, self._energy, state, care, span, self.passes, 0)[1]
+
+        in_turn = self._stages[self.passes % 2]
+        with team(max(map(len, in_turn))) as each:
+            return sum(sum(each(visit, stage)) for stage in in_turn)
 
     def decode(self) -> Ints:
         """A label for each variable, chosen in turn given those before it."""
@@ -104,9 +125,20 @@ class Sweeps:
         return chosen
 
 
+def _stages_of(energy: MeshEnergy) -> tuple[list[Stage], ...]:
+    """For each direction, since a visit reads only the tables that lie ahead. Empty if no use."""
+    work, size = np.diff(energy.table_start) + _WORK_PER_EDGE, len(energy.labels.counts)
+    senders = energy.edges.min(axis=1), energy.edges.max(axis=1)
+    totals = (
+        starts(np.bincount(at, work, size).astype(np.int64) + _WORK_PER_EDGE) for at in senders
+    )
+    forward, backward = (stages(energy.edges, total, _WORK_PER_PIECE) for total in totals)
+    return (forward, backward[::-1]) if len(forward) > 1 else ()
+
+
 @formula
-def _order(size: int, direction: int) -> tuple[int, int, int]:
-    return (size - 1, -1, -1) if direction else (0, size, 1)
+def _order(span: tuple[int, int], direction: int) -> tuple[int, int, int]:
+    return (span[1] - 1, span[0] - 1, -1) if direction else (span[0], span[1], 1)
 
 
 @formula
@@ -145,24 +177,31 @@ def _least_along_rows(tables: Floats, at: int, row: Floats, width: int, ahead: i
 
 @in_place
 def _passes(
-    graph: Adjacency, energy: MeshEnergy, state: _State, care: _Care, turn: int,
-    most_work: int,
+    graph: Adjacency, energy: MeshEnergy, state: _State, care: _Care, span: tuple[int, int],
+    turn: int, most_work: int,
 ) -> tuple[int, int]:  # fmt: skip
-    """At least one pass. Returns the next turn, and the work done."""
+    """At least one pass over the span of variables. Returns the next turn, and the work done."""
     done = 0
     while True:
-        work = _pass(graph, energy, state, care, turn % 2)
+        work = _pass(graph, energy, state, care, span, turn % 2)
         # Even an idle pass reads every flag.
-        turn, done = turn + 1, done + work + len(graph.start)
+        turn, done = turn + 1, done + work + span[1] - span[0] + 1
         if work == 0 or done >= most_work:
             return turn, done
 
 
 @formula
-def _pass(graph: Adjacency, energy: MeshEnergy, state: _State, care: _Care, direction: int) -> int:
+def _pass(
+    graph: Adjacency,
+    energy: MeshEnergy,
+    state: _State,
+    care: _Care,
+    span: tuple[int, int],
+    direction: int,
+) -> int:
     (start, ends), (labels, unary, _, table_start, tables, _) = graph, energy
     _, message_start, messages, beliefs, parts, stale, earlier, streak, row, sent = state
-    (tolerance, leeway, momentum), (first, last, step) = care, _order(len(parts), direction)
+    (tolerance, leeway, momentum), (first, last, step) = care, _order(span, direction)
     label_start, variable_at = labels.start, state.variable_at
     work = 0
     waiting = stale[direction]
@@ -252,7 +291,7 @@ def _decode(
     (start, ends), (labels, unary, _, table_start, tables, _) = graph, energy
     message_start, messages, row = state.message_start, state.messages, state.row
     label_start, variable_at = labels.start, state.variable_at
-    first, last, step = _order(len(chosen), direction)
+    first, last, step = _order((0, len(chosen)), direction)
     for i in range(first, last, step):
         width = item(label_start, i + 1) - item(label_start, i)
         for k in range(0, width, LANES):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from meshcut.arrays import Floats
-from meshcut.energy.evaluate import energy_terms, sigmoid
+from meshcut.energy.evaluate import energy_terms, probabilities
 from meshcut.energy.problem import Problem
 from meshcut.model.graph import signed_forest
 
@@ -13,7 +13,7 @@ def fused(problem: Problem, pinned: Floats, best: Floats, found: Floats, distinc
 
     No edge joins two clusters, so their changes in F add up.
     """
-    moved = np.abs(sigmoid(found) - sigmoid(best)) > distinct
+    moved = np.abs(probabilities(found)[0] - probabilities(best)[0]) > distinct
     result, is_moved = best.copy(), np.append(moved, np.zeros(len(pinned), dtype=np.bool_))
     touched = np.flatnonzero(is_moved[problem.edges[:, 0]] | is_moved[problem.edges[:, 1]])
     # Few variables may have moved, so only they and their neighbours are evaluated.

@@ -107,7 +107,8 @@ class Messages:
         least = np.exp(np.minimum(least, _LARGEST_LOG_ODDS / 2)) if self._on_odds else least
         state = self._graph, self._terms, self._on_odds, self._held, least, tolerance
         sweep = partial(_sweep_stale, state, stale)
-        return sweep_until_settled(sweep, self._problem.adjacency.start, most_sweeps, budget)
+        start, reach = self._problem.adjacency.start, self._problem.reach
+        return sweep_until_settled(sweep, start, most_sweeps, budget, reach=reach)
 
     def _update(self, target: Floats, damping: float) -> float:
         return _sweep_all(self._graph, self._terms, self._on_odds, self._held, target, damping)

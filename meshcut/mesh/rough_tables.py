@@ -5,7 +5,6 @@ Each holds g less its value at the two first points, so an entry near those keep
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,14 +47,18 @@ def room(entries: int) -> Any:
 
 
 def filler(labels: Labels, roughness: Floats, kept: Flags) -> Callable[..., None]:
+    """It may fill any runs at the same time."""
     singles = np.zeros((3, len(labels.q) + LANES), dtype=np.float32)  # a last vector may overhang
     for single, double in zip(singles, (labels.q, labels.p, labels.entropy), strict=True):
         np.maximum(double, _SMALLEST, out=single[:-LANES], casting="same_kind")
     size = LANES * (np.diff(labels.start).max(initial=0) + LANES)
-    scratch = np.empty(size, dtype=np.float32), np.empty(size)
-    return partial(
-        _fill_tables, _Work((singles[0], singles[1], singles[2]), roughness, kept, *scratch)
-    )
+    points = singles[0], singles[1], singles[2]
+
+    def fill(*arguments: Any) -> None:
+        scratch = np.empty(size, dtype=np.float32), np.empty(size)
+        _fill_tables(_Work(points, roughness, kept, *scratch), *arguments)
+
+    return fill
 
 
 @formula

@@ -15,6 +15,7 @@ from meshcut.jit import in_place, kernel
 from meshcut.lanes import LANES, load, store
 from meshcut.mesh import exact_tables, rough_tables
 from meshcut.mesh.labels import Labels, Matching, entropies
+from meshcut.threads import mapped
 
 _ENTRIES_PER_PIECE = 2_000_000
 
@@ -85,9 +86,14 @@ def tabulate(
         fill = rough_tables.filler(labels, roughness / degrees, kept)
     else:
         fill = exact_tables.filler(energy, earlier)
-    for run in reversed(pieces(table_start, _ENTRIES_PER_PIECE)):
+
+    def fill_run(run: tuple[int, int]) -> None:
         budget.check()
         fill(weights, rho, energy, run)
+
+    # Exact tables grow in place, so their runs cannot go side by side.
+    shared_rows = inner if room.dtype == np.float32 else 0
+    mapped(fill_run, pieces(table_start, _ENTRIES_PER_PIECE)[::-1], shared_rows)
     return energy
 
 

@@ -13,6 +13,7 @@ from meshcut.jit import formula, in_place
 from meshcut.lanes import LANES, Lanes, if_less, load, maximum, minimum, positive, store
 from meshcut.mesh.points import Mesh
 from meshcut.proof.curvature import Bends, bends
+from meshcut.threads import mapped
 
 # Across a cell this narrow, F moves by far less than the rounding allowance.
 _NEGLIGIBLE_WIDTH = 1e-100
@@ -32,10 +33,14 @@ def cell_discounts(
     """
     below, above = np.zeros((2, len(mesh.q)))
     wanted = np.ones(len(mesh.start) - 1, dtype=np.bool_) if wanted is None else wanted
-    terms, rows = bends(problem), tuple(np.ones((10, mesh.counts.max(initial=0) + 2 * LANES)))
-    for run in pieces(mesh.start, _POINTS_PER_PIECE):
+    terms, longest = bends(problem), mesh.counts.max(initial=0)
+
+    def discount(run: tuple[int, int]) -> None:
         budget.check()
+        rows = tuple(np.ones((10, longest + 2 * LANES)))
         _discount_cells(terms, mesh, anchored, wanted, rows, (below, above), run)
+
+    mapped(discount, pieces(mesh.start, _POINTS_PER_PIECE), len(problem.edges))
     return below, above
 
 

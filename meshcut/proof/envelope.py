@@ -15,6 +15,7 @@ from meshcut.jit import formula, in_place
 from meshcut.lanes import item, keep_rolled
 from meshcut.model.graph import Adjacency
 from meshcut.proof.rounding import errors_of_sums
+from meshcut.threads import by_rows
 
 # Near a critical point the box closes ever more slowly, and the mesh is the cheaper way on.
 _MOST_SWEEPS = 200
@@ -71,14 +72,14 @@ def envelope(
     if on_odds:
         terms = terms._replace(theta=np.exp(problem.theta), weights=np.exp(problem.weights))
         low, high = np.empty((2, len(lowest)))
-        _to_odds(lowest, -1, low)
-        _to_odds(highest, 1, high)
+        by_rows(_to_odds, (lowest, low), -1)
+        by_rows(_to_odds, (highest, high), 1)
     state = _State(graph, terms, low, high, interior, error_of_sum, tolerance)
     sweep = partial(_sweep_odds if on_odds else _sweep, state, interior.copy())
-    sweep_until_settled(sweep, graph.start, _MOST_SWEEPS, budget)
+    sweep_until_settled(sweep, graph.start, _MOST_SWEEPS, budget, reach=problem.reach)
     if on_odds:
-        _narrow_from_odds(lowest, -1, low)
-        _narrow_from_odds(highest, 1, high)
+        by_rows(_narrow_from_odds, (lowest, low), -1)
+        by_rows(_narrow_from_odds, (highest, high), 1)
     c = np.where(interior, problem.c, 1.0)
     lowest, highest = lowest.reshape(-1, 2), highest.reshape(-1, 2)
     lo = (problem.theta + problem.sum_at_variables(lowest) - error_of_sum) / c
@@ -181,13 +182,13 @@ _sweep, _sweep_odds = sweep_of(_tighten), sweep_of(_tighten_odds)
 
 
 @in_place
-def _to_odds(fields: Floats, direction: int, odds: Floats) -> None:
+def _to_odds(fields: Floats, odds: Floats, direction: int) -> None:
     for k in range(len(fields)):
         odds[k] = math.exp(_outward(fields[k], direction))
 
 
 @in_place
-def _narrow_from_odds(fields: Floats, direction: int, odds: Floats) -> None:
+def _narrow_from_odds(fields: Floats, odds: Floats, direction: int) -> None:
     for k in range(len(fields)):
         field = _outward(math.log(odds[k]), direction)
         fields[k] = min(fields[k], field) if direction > 0 else max(fields[k], field)

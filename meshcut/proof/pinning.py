@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats
+from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats, Ints
 from meshcut.energy import evaluate
 from meshcut.energy.edge import probabilities
 from meshcut.energy.problem import Problem
 from meshcut.jit import kernel
-from meshcut.proof.curvature import Bends, bends, factor_from_stiffness, largest_variance
+from meshcut.proof.curvature import factor_from_stiffness, largest_variance, stiffness
 from meshcut.proof.envelope import Envelope
 from meshcut.proof.rounding import mesh_allowance
+from meshcut.threads import by_rows
 
 
 class Pinning(NamedTuple):
@@ -51,13 +52,18 @@ def choose_open(costs: Floats, allowed: float) -> Flags:
 def pin_costs(problem: Problem, box: Envelope) -> Floats:
     """Fixing any set of variables at `box.lo` raises min F by at most the sum of their costs."""
     costs = np.empty(problem.size)
-    _pin_costs(bends(problem), box.lo, box.hi, costs)
+    rows = problem.adjacency.start[:-1], problem.adjacency.start[1:], problem.c, *box[:2], costs
+    by_rows(
+        _pin_costs, rows, problem.adjacency.ends, problem.weights, problem.rho, stiffness(problem)
+    )
     return costs
 
 
 @kernel
-def _pin_costs(terms: Bends, lo: Floats, hi: Floats, costs: Floats) -> None:
-    (start, ends), c, weights, rho, stiff = terms
+def _pin_costs(
+    first: Ints, last: Ints, c: Floats, lo: Floats, hi: Floats, costs: Floats,
+    ends: Ints, weights: Floats, rho: Floats, stiff: Floats,
+) -> None:  # fmt: skip
     for i in range(len(costs)):
         if not 0 <= hi[i] - lo[i] < math.inf:
             costs[i] = math.inf  # the box is empty, or the minimiser need not be stationary here
@@ -69,7 +75,7 @@ def _pin_costs(terms: Bends, lo: Floats, hi: Floats, costs: Floats) -> None:
         # The symmetrised KL: it is above KL(lo ‖ hi), and above the squared width in 2 arcsin √q.
         divergence = width * (hi[i] - lo[i])
         cost = c[i] * divergence
-        for slot in range(start[i], start[i + 1]):
+        for slot in range(first[i], last[i]):
             e = ends[slot] >> 1
             steepest = abs(weights[e]) * width
             if divergence == 0:

@@ -12,13 +12,13 @@ from meshcut.energy.evaluate import energy_gradient, sigmoid
 from meshcut.engines.sketch import Piece, Sketch
 from meshcut.local.fusion import fused
 from meshcut.local.propagation import propagate
-from meshcut.proof.pinning import energy_floor
 from meshcut.solver import tiles
 from meshcut.solver.box import Box
 from meshcut.solver.progress import Costs
 from meshcut.solver.squeeze import Lead, Report, Squeezer
 from meshcut.solver.trail import Trail
 from meshcut.solver.workers import Workers
+from meshcut.threads import mapped
 
 # One for each squeeze in turn. A large push needs only a coarse mesh, but topples soft clusters,
 # which then stay open for the next.
@@ -80,8 +80,7 @@ class Passes:
         push *= min(2 * tiles.TILE_LOAD / max(tile.load for tile in parts), 1) ** 0.25
         resurvey, sketches = len(parts) > 2, self._trail is not None
         squeezer = Squeezer(push, box.tolerance, resurvey, self._memory, box.budget, sketches)
-        loosened = (tile.loosened() for tile in parts + tiling.others)
-        lowers = [energy_floor(r.problem, r.size) + constant for r, constant in loosened]
+        lowers = mapped(tiles.Tile.floor, parts + tiling.others, sum(t.load for t in parts))
         started, surveyed = time.monotonic(), list[Sketch | None]([None] * len(parts))
         if is_first and self._start is not None:
             guess = self._clipped(self._start)

@@ -1,9 +1,7 @@
 """Splits the variables that are not pinned into independent regions."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -11,7 +9,9 @@ from meshcut.arrays import Flags, Floats, Ints, starts
 from meshcut.budget import Budget
 from meshcut.energy.evaluate import edge_fields
 from meshcut.energy.problem import Problem
+from meshcut.engines.stages import levels
 from meshcut.model.graph import adjacency, signed_forest
+from meshcut.threads import is_large, mapped
 
 # Where edges of this |W|/ρ abound, discounts need too fine a mesh.
 _STRONG_COUPLING = 10.0
@@ -23,8 +23,8 @@ _LEAST_REGION_SIZE = 1_000
 class Region:
     """Some open components, with the terms of F that depend on them.
 
-    `problem` lists the open variables first, in breadth-first order, and then one pinned variable
-    for each edge that leaves the region. Those edges come last, with their pinned end second.
+    `problem` lists the open variables first, in an order that suits sweeps, and then one pinned
+    variable for each edge that leaves the region. Those edges come last, pinned end second.
     """
 
     variables: Ints  # where the open variables are in the whole problem
@@ -90,7 +90,7 @@ def strong_edges(problem: Problem) -> Flags:
 def split(
     problem: Problem, lo: Floats, hi: Floats, fields: Floats, is_open: Flags, budget: Budget,
     least_size: int = _LEAST_REGION_SIZE, cuts: Flags | None = None, oriented: bool = False,
-) -> Iterator[Region]:  # fmt: skip
+) -> list[Region]:  # fmt: skip
     """The regions, largest first. They depend on the problem alone, never on the workers.
 
     Variables that are not open are pinned at `lo`, and so is the far end of an edge that `cuts`
@@ -99,7 +99,7 @@ def split(
     """
     opened, variable_at = np.flatnonzero(is_open), problem.edges.ravel()
     if not len(opened):
-        return
+        return []
     open_ends = is_open[problem.edges] & (problem.weights != 0)[:, None]
     is_inner = open_ends[:, 0] & open_ends[:, 1] & (True if cuts is None else ~cuts)
     inner, leaving = np.flatnonzero(is_inner), np.flatnonzero(open_ends & ~is_inner[:, None])
@@ -116,6 +116,9 @@ def split(
     region_of = _group(sizes, 2 * frustrated + strong, least_size)[forest.component]
     order = forest.order[np.argsort(region_of[forest.order], kind="stable")]
     region_start = starts(np.bincount(region_of))
+    if is_large(len(inner)) and is_large(np.bincount(region_of[inner_edges[:, 0]]).max()):
+        level = levels(len(order), np.argsort(order)[inner_edges])
+        order = order[np.lexsort((level, region_of[order]))]
     position = np.zeros(problem.size, dtype=np.int64)
     position[opened[order]] = np.arange(len(opened))
 
@@ -127,8 +130,10 @@ def split(
     one, other = position[problem.edges[inner].T]
     inner_of = by_region(2 * inner + (oriented & (other < one)), np.minimum(one, other))
     leaving_of = by_region(leaving, position[variable_at[leaving]])
-    for number, (first, last) in enumerate(pairwise(region_start)):
+
+    def region(number: int) -> Region:
         budget.check()
+        first, last = region_start[number : number + 2]
         members, out = order[first:last], leaving_of[number]
         variables, near = opened[members], np.concatenate([inner_of[number], out])
         ends, no_terms = np.column_stack([near, near ^ 1]), np.zeros(len(out))
@@ -141,9 +146,11 @@ def split(
         )  # fmt: skip
         flipped = None if frustrated[forest.component[members[0]]] else forest.flipped[members]
         pinned, pinned_fields = lo[variable_at[out ^ 1]], fields.ravel()[out]
-        yield Region(
+        return Region(
             variables, part, lo[variables], hi[variables], pinned, pinned_fields, flipped, ends
         )
+
+    return mapped(region, range(len(inner_of)), len(inner))
 
 
 def _group(sizes: Ints, kinds: Ints, least_size: int) -> Ints:

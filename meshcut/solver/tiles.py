@@ -10,9 +10,10 @@ from meshcut.budget import Budget
 from meshcut.energy.problem import Problem
 from meshcut.model.graph import adjacency, signed_forest
 from meshcut.proof.envelope import Envelope
-from meshcut.proof.pinning import without_seams
+from meshcut.proof.pinning import energy_floor, without_seams
 from meshcut.proof.walls import can_have_walls
 from meshcut.solver.region import Region, split, strong_edges
+from meshcut.threads import mapped
 
 # A tile's load is its variables plus its edges, and its squeeze needs about this much for each.
 BYTES_PER_LOAD = 3000
@@ -40,6 +41,11 @@ class Tile:
         problem, constant = without_seams(self.region.problem, self.seams)
         fields = np.where(self.seams, 0.0, self.region.pinned_fields)
         return replace(self.region, problem=problem, pinned_fields=fields), constant
+
+    def floor(self) -> float:
+        """A crude bound on the tile's share of F."""
+        region, constant = self.loosened()
+        return energy_floor(region.problem, region.size) + constant
 
 
 class Tiling(NamedTuple):
@@ -76,15 +82,15 @@ def tile(
     cuts, fields = _cuts(problem, fit, loads, load, most_load), box.middle_fields
     batch = max(int(load / 4 * np.count_nonzero(fit) / loads.sum()), 1)
 
+    def tile_of(region: Region) -> Tile:
+        rim = problem.edges.ravel()[region.ends[len(region.inner_ends) :, 1]]
+        within = np.concatenate([region.variables, rim])
+        ranges = (array.ravel()[region.ends] for array in box[2:])
+        return Tile(region, Envelope(box.lo[within], box.hi[within], *ranges), is_open[rim])
+
     def tiles_of(members: Flags) -> list[Tile]:
-        tiles = []
-        for region in split(problem, box.lo, box.hi, fields, members, budget, batch, cuts):
-            rim = problem.edges.ravel()[region.ends[len(region.ends) - len(region.pinned) :, 1]]
-            within = np.concatenate([region.variables, rim])
-            ranges = (array.ravel()[region.ends] for array in box[2:])
-            own = Envelope(box.lo[within], box.hi[within], *ranges)
-            tiles.append(Tile(region, own, is_open[rim]))
-        return tiles
+        regions = split(problem, box.lo, box.hi, fields, members, budget, batch, cuts)
+        return mapped(tile_of, regions, sum(len(region.ends) for region in regions))
 
     return Tiling(tiles_of(fit), tiles_of(is_open & ~fit), cuts is not None)
 

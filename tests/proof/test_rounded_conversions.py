@@ -19,8 +19,8 @@ from meshcut.proof.rounding import mesh_allowance
 def test_fields_are_rounded_outward_to_odds_and_back(direction):
     fields, odds = np.random.default_rng(0).normal(0, 20, 200), np.empty(200)
     back = np.full(200, direction * np.inf)
-    envelope._to_odds(fields, direction, odds)
-    envelope._narrow_from_odds(back, direction, odds)
+    envelope._to_odds(fields, odds, direction)
+    envelope._narrow_from_odds(back, odds, direction)
     with mpmath.workdps(50):
         for field, exact, returned in zip(fields, map(mpmath.log, odds), back, strict=True):
             assert direction * (exact - float(field)) > 0 < direction * (float(returned) - exact)

@@ -1,0 +1,65 @@
+"""Shares one large step among the cores here, in pieces that do not depend on their number."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+
+from meshcut.machine import usable_cores
+
+_Result = TypeVar("_Result")
+Each = Callable[[Callable[[Any], _Result], Sequence[Any]], list[_Result]]
+
+# More than a usual tile has, since tiles keep the cores busy by themselves.
+_ROWS_PER_PIECE = 150_000
+
+_at_work: list[None] = []  # an entry for each team
+
+
+def is_large(rows: int) -> bool:
+    """Whether a step over this many variables, edges or edge ends is worth sharing."""
+    return rows > _ROWS_PER_PIECE
+
+
+@contextmanager
+def team(most: int) -> Iterator[Each[Any]]:
+    """A `map` on up to this many threads. They end with the block, so no fork inherits them."""
+    if most < 2 or (cores := usable_cores() // (len(_at_work) + 1)) < 2:
+        yield _in_order
+        return
+    _at_work.append(None)
+    try:
+        with ThreadPoolExecutor(min(most, cores), thread_name_prefix="meshcut") as threads:
+            yield partial(_on_threads, threads)
+    finally:
+        _at_work.pop()
+
+
+def mapped(work: Callable[[Any], _Result], pieces: Sequence[Any], rows: int) -> list[_Result]:
+    """The work on each piece: on threads, if the pieces have enough rows between them."""
+    with team(len(pieces) if is_large(rows) else 1) as each:
+        return each(work, pieces)
+
+
+def by_rows(kernel: Callable[..., object], arrays: Sequence[NDArray[Any]], *shared: Any) -> None:
+    """kernel(*arrays, *shared), where no row of the arrays depends on another."""
+    if not is_large(rows := len(arrays[0])):
+        kernel(*arrays, *shared)
+        return
+    step = math.ceil(rows / 2 / math.ceil(rows / 2 / _ROWS_PER_PIECE))  # an even number of pieces
+    pieces = [[array[first : first + step] for array in arrays] for first in range(0, rows, step)]
+    mapped(lambda piece: kernel(*piece, *shared), pieces, rows)
+
+
+def _in_order(work: Callable[[Any], _Result], pieces: Sequence[Any]) -> list[_Result]:
+    return [work(piece) for piece in pieces]
+
+
+def _on_threads(
+    threads: ThreadPoolExecutor, work: Callable[[Any], _Result], pieces: Sequence[Any]
+) -> list[_Result]:
+    return list(threads.map(work, pieces)) if len(pieces) > 1 else _in_order(work, pieces)
