@@ -17,7 +17,7 @@ from meshcut.solution import Status
 from meshcut.solver.box import Box
 from meshcut.solver.branching import with_branching
 from meshcut.solver.optimum_search import OptimumSearch
-from meshcut.solver.passes import Passes
+from meshcut.solver.passes import Passes, is_worth_following
 from meshcut.solver.progress import FRUSTRATED, Costs, Progress
 from meshcut.solver.region import Region, split
 from meshcut.solver.rounds import rounds, spare_memory
@@ -90,6 +90,9 @@ class AdaptiveRun:
         box, start = self._box, self._start
         logits = None if start is None else start.logits[box.folding.kept]
         earlier = start.trail if start and start.trail and start.trail.suits(box.problem) else None
+        if logits is not None and not is_worth_following(box, logits):
+            box.offer(box.clipped(logits))
+            logits = earlier = None
         trail = self._progress.trail = new_trail(box.problem, earlier, self._memory)
         Passes(box, self._workers, self._memory, logits, earlier, trail).run()
         return earlier

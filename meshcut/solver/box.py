@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from meshcut.arrays import Floats
 from meshcut.budget import Budget
 from meshcut.energy.evaluate import energy
@@ -26,6 +28,9 @@ class Box:
     @property
     def is_closed(self) -> bool:
         return self.progress.gap <= self.target
+
+    def clipped(self, logits: Floats) -> Floats:
+        return np.clip(logits, self.ranges.lo, self.ranges.hi)
 
     def offer(self, logits: Floats, value: float | None = None) -> None:
         value = energy(self.problem, logits) if value is None else value

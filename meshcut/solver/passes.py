@@ -34,6 +34,12 @@ _STEEPEST_START = 0.02  # past this slope, following a start takes longer than a
 _MOST_SHARE_LEFT_OPEN = 0.7  # by a pass whose tiles are large enough
 
 
+def is_worth_following(box: Box, start: Floats) -> bool:
+    """By the root mean square of F's slope there, in the angle arcsin √q, where the box is open."""
+    slopes = (energy_gradient(box.problem, start) / np.cosh(start / 2))[box.pinning.is_open]
+    return math.sqrt((slopes**2).sum() / max(len(slopes), 1)) <= _STEEPEST_START
+
+
 class Passes:
     """They follow the `earlier` trail where there is one, and add to `trail` if it is wanted."""
 
@@ -50,9 +56,6 @@ class Passes:
     def run(self) -> None:
         """For as long as that pays."""
         box, pushes = self._box, list(PUSHES)
-        if self._start is not None and self._slope_at(self._start) > _STEEPEST_START:
-            box.offer(self._clipped(self._start))
-            self._start = self._earlier = None
         most_load = self._memory / tiles.BYTES_PER_LOAD
         load, before = min(tiles.TILE_LOAD, most_load / 2), math.inf
         while pushes and load >= _LEAST_LOAD:
@@ -83,7 +86,7 @@ class Passes:
         lowers = mapped(tiles.Tile.floor, parts + tiling.others, sum(t.load for t in parts))
         started, surveyed = time.monotonic(), list[Sketch | None]([None] * len(parts))
         if is_first and self._start is not None:
-            guess = self._clipped(self._start)
+            guess = box.clipped(self._start)
             # With a trail, the candidates come from that and not from the guess.
             if not (self._earlier and self._earlier.passes):
                 guess = self._polished(guess)
@@ -97,7 +100,7 @@ class Passes:
         too_slow = len(box.problem.edges) > 5_000 and needed > box.budget.seconds_left
         if box.is_closed or (too_slow and not resurvey):
             return False
-        self._guess = self._clipped(guess)
+        self._guess = box.clipped(guess)
         leads = self._leads(parts, self._guess, surveyed)
         lowest, highest = box.ranges.lowest_fields, box.ranges.highest_fields
         sides: tuple[list[Piece], list[Piece]] = [], []
@@ -132,7 +135,7 @@ class Passes:
         self, tiling: tiles.Tiling, survey: Callable[..., Report], lowers: list[float]
     ) -> tuple[Floats, list[Sketch | None]]:
         """A guess. A cluster that it gets wrong stays open, so it takes the best of all at hand."""
-        ranges, sketches = self._box.ranges, []
+        box, ranges, sketches = self._box, self._box.ranges, []
         guess = ranges.lo.copy()
         for tile, report in self._reports(tiling.tiles, survey, lowers, []):
             guess[tile.region.variables] = report.guess
@@ -142,10 +145,10 @@ class Passes:
         if self._guess is None:
             return guess, sketches
         # Where the last pass lifted a ceiling or a floor, it found something better.
-        best = self._clipped(self._guess)
+        best = box.clipped(self._guess)
         with self._phase("polish"):
             for found in (ranges.lo, ranges.hi, guess):
-                best = fused(self._box.problem, np.empty(0), best, found, _DISTINCT)
+                best = fused(box.problem, np.empty(0), best, found, _DISTINCT)
         return best, sketches
 
     def _reports(
@@ -172,15 +175,6 @@ class Passes:
         finally:
             progress.add(costs)
         self._box.budget.check()
-
-    def _slope_at(self, logits: Floats) -> float:
-        """The root mean square of F's slope, by the angle arcsin √q, where the box is open."""
-        slopes = energy_gradient(self._box.problem, logits) / np.cosh(logits / 2)
-        is_open = self._box.pinning.is_open
-        return math.sqrt((slopes[is_open] ** 2).sum() / max(np.count_nonzero(is_open), 1))
-
-    def _clipped(self, logits: Floats) -> Floats:
-        return np.clip(logits, self._box.ranges.lo, self._box.ranges.hi)
 
     def _polished(self, guess: Floats) -> Floats:
         problem = self._box.problem

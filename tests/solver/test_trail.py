@@ -46,6 +46,7 @@ def test_a_like_models_solution_saves_rounds(monkeypatch):
 def test_a_far_start_is_not_followed():
     far = solve(GRID, 1e-3, start=solve(nudged(GRID, 0.3), 1e-3))
     assert far.stats.sweeps == solve(GRID, 1e-3).stats.sweeps
+    assert trail_of(far).handovers == 0
 
 
 @pytest.mark.parametrize(
