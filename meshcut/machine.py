@@ -39,6 +39,11 @@ def free_memory() -> float:
     return max(room, 1)  # a limit of 0 is refused as an argument
 
 
+def free_addresses() -> float:
+    """The bytes that can still be reserved, even if they are never used."""
+    return min(_room_under(RLIMIT_AS="vms", RLIMIT_DATA="data"), default=math.inf)
+
+
 def as_executor(executor: Any) -> Executor | None:
     """An `executor` argument, which may be None or a Dask client, with the standard futures."""
     if executor is not None and not hasattr(executor, "submit"):
@@ -59,7 +64,12 @@ def _room_in_process() -> Iterator[float]:
     per_core = _setting("SLURM_MEM_PER_CPU") * max(_setting("SLURM_CPUS_ON_NODE"), 1)
     if megabytes := _setting("SLURM_MEM_PER_NODE") or per_core:
         yield megabytes * 2**20 - process.memory_info().rss
-    for name, field in (("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data"), ("RLIMIT_RSS", "rss")):
+    yield from _room_under(RLIMIT_AS="vms", RLIMIT_DATA="data", RLIMIT_RSS="rss")
+
+
+def _room_under(**fields: str) -> Iterator[float]:
+    process = _process(os.getpid())
+    for name, field in fields.items():
         if hasattr(psutil, name) and (limit := process.rlimit(getattr(psutil, name))[0]) > 0:
             yield limit - getattr(process.memory_info(), field)
 

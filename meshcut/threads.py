@@ -1,23 +1,51 @@
 """Shares one large step among the cores here, in pieces that do not depend on their number."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
-from meshcut.machine import usable_cores
+from meshcut.machine import free_addresses, usable_cores
 
 _Result = TypeVar("_Result")
 Each = Callable[[Callable[[Any], _Result], Sequence[Any]], list[_Result]]
 
 # More than a usual tile has, since tiles keep the cores busy by themselves.
 _ROWS_PER_PIECE = 150_000
+# A thread reserves 72 MB, for its stack and its heap, and the C library aborts if that runs short.
+_ADDRESSES_PER_THREAD = 2e8
 
 _at_work: list[None] = []  # an entry for each team
+
+
+class Threads(ThreadPoolExecutor):
+    """Up to `most`, as far as there is room. Where none can take a task, the caller runs it."""
+
+    def __init__(self, most: int) -> None:
+        self._count = int(min(most, free_addresses() / _ADDRESSES_PER_THREAD))
+        super().__init__(max(self._count, 1), thread_name_prefix="meshcut")
+
+    def submit(self, task: Callable[..., _Result], /, *given: Any, **named: Any) -> Future[_Result]:
+        future, claim = Future[_Result](), threading.Lock()
+
+        def run_once() -> None:  # a refused task may have been queued all the same
+            if claim.acquire(blocking=False) and future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(task(*given, **named))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        if self._count > 0:
+            with suppress(RuntimeError):  # a limit on threads, or the main thread has ended
+                super().submit(run_once)
+                return future
+        run_once()
+        return future
 
 
 def is_large(rows: int) -> bool:
@@ -33,7 +61,7 @@ def team(most: int) -> Iterator[Each[Any]]:
         return
     _at_work.append(None)
     try:
-        with ThreadPoolExecutor(min(most, cores), thread_name_prefix="meshcut") as threads:
+        with Threads(min(most, cores)) as threads:
             yield partial(_on_threads, threads)
     finally:
         _at_work.pop()
@@ -60,6 +88,6 @@ def _in_order(work: Callable[[Any], _Result], pieces: Sequence[Any]) -> list[_Re
 
 
 def _on_threads(
-    threads: ThreadPoolExecutor, work: Callable[[Any], _Result], pieces: Sequence[Any]
+    threads: Threads, work: Callable[[Any], _Result], pieces: Sequence[Any]
 ) -> list[_Result]:
     return list(threads.map(work, pieces)) if len(pieces) > 1 else _in_order(work, pieces)

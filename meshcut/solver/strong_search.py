@@ -1,7 +1,6 @@
 """The search of a region with strong edges, by a bound whose loss does not depend on W."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -23,6 +22,7 @@ from meshcut.solver.most_probable import most_probable_state
 from meshcut.solver.region import Region
 from meshcut.solver.search import RegionSearch
 from meshcut.solver.strong_polish import Polisher, Settled
+from meshcut.threads import Threads
 
 _WORK_PER_BLOCK, _MOST_PASSES_PER_BLOCK = 6, 150  # between two bounds; the first in whole passes
 _MOST_BLOCKS = 12
@@ -96,7 +96,7 @@ class StrongSearch(RegionSearch):
             self._cells = first_cells(lo[plan.order], hi[plan.order], region.pinned)
         else:
             plan = self.sweeps.plan
-        with phase("sweeps"), ThreadPoolExecutor(usable_cores()) as threads:
+        with phase("sweeps"), Threads(usable_cores()) as threads:
             sweeps = LinearSweeps(plan, self._cells, self.sweeps)
             if self.sweeps is None:
                 sweeps.start_from(self._first_fields(plan, best, budget))

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from meshcut.budget import Budget, Stopped
 from meshcut.machine import as_executor, usable_cores
+from meshcut.threads import Threads
 
 _Result = TypeVar("_Result")
 Tasks = Sequence[Callable[[], _Result]]
@@ -29,7 +30,7 @@ class Workers:
     def __init__(self, executor: Any, budget: Budget, memory: float = float("inf")) -> None:
         self._given, self._budget, self._memory = as_executor(executor), budget, memory
         self._cores = usable_cores()
-        self._threads = futures.ThreadPoolExecutor(self._cores, thread_name_prefix="meshcut")
+        self._threads = Threads(self._cores)
 
     def are_kept_busy_by(self, count: int) -> bool:
         """Whether to hand out this many tasks whole, rather than the parts of each in turn."""

@@ -1,6 +1,8 @@
 """Threads inside a step change its time, and no bit of its result. Here every step is "large"."""
 
 import itertools
+import subprocess
+import sys
 import threading
 
 import networkx as nx
@@ -59,6 +61,46 @@ def test_teams_divide_the_cores_and_give_them_back_after_an_error(share_among):
         assert workers() == [threading.current_thread()] * 2
         each(lambda _: Budget(1e-9).check(), range(2))
     assert threading.current_thread() not in workers()
+
+
+@pytest.mark.parametrize("allowed", [0, 1, 2])
+def test_each_piece_runs_once_when_threads_cannot_start(allowed, share_among, monkeypatch):
+    share_among(4)
+    start, starts, done = threading.Thread.start, itertools.count(), []
+
+    def limited(thread):
+        if next(starts) >= allowed:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    expected = solve(ising_grid(14, 0.6, 0.5), 1e-3)
+    monkeypatch.setattr(threading.Thread, "start", limited)
+    assert threads.mapped(lambda k: done.append(k) or -k, range(99), 99) == [*range(0, -99, -1)]
+    assert sorted(done) == [*range(99)]
+    assert solve(ising_grid(14, 0.6, 0.5), 1e-3).stats.history == expected.stats.history
+
+
+LATE_OR_CRAMPED = """
+import resource, sys, threading, psutil
+from meshcut import threads
+
+def job():
+    if sys.argv[1] == "late":
+        threading.main_thread().join()
+    else:
+        resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**8, -1))
+    with threads.Threads(2) as pool:
+        print(pool.submit(threading.current_thread).result() is threading.current_thread())
+
+threading.Thread(target=job).start() if sys.argv[1] == "late" else job()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
+@pytest.mark.parametrize("case", ["late", "cramped"])
+def test_the_caller_works_alone_after_the_main_thread_or_in_little_address_space(case):
+    done = subprocess.run([sys.executable, "-c", LATE_OR_CRAMPED, case], capture_output=True)
+    assert done.stdout.strip() == b"True", done.stderr
 
 
 @pytest.mark.parametrize("size", [3, 4, 5, 6, 7, 11])
