@@ -23,11 +23,16 @@ _ADDRESSES_PER_THREAD = 2e8
 _at_work: list[None] = []  # an entry for each team
 
 
+def with_room(most: int) -> int:
+    """How many of these threads the address space can bear."""
+    return int(min(most, free_addresses() / _ADDRESSES_PER_THREAD))
+
+
 class Threads(ThreadPoolExecutor):
     """Up to `most`, as far as there is room. Where none can take a task, the caller runs it."""
 
     def __init__(self, most: int) -> None:
-        self._count = int(min(most, free_addresses() / _ADDRESSES_PER_THREAD))
+        self._count = with_room(most)
         super().__init__(max(self._count, 1), thread_name_prefix="meshcut")
 
     def submit(self, task: Callable[..., _Result], /, *given: Any, **named: Any) -> Future[_Result]:

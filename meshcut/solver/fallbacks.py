@@ -15,6 +15,7 @@ from meshcut.model.graph import signed_forest
 from meshcut.solver.convex import by_trees
 from meshcut.solver.most_probable import most_probable_state
 from meshcut.solver.progress import Progress
+from meshcut.threads import with_room
 
 _HEAD_START = 0.25  # the share of a time limit in which the search has the machine to itself
 _TRW_TOLERANCE = 1e-8
@@ -30,9 +31,10 @@ class Fallbacks:
         self._state: Floats | None = None
         self._lower = -math.inf
         self._early: Future[None] | None = None
-        if budget.seconds_left < 1e6:
+        if budget.seconds_left < 1e6 and with_room(1) > 0:
             self._due, self._thread = Event(), ThreadPoolExecutor(1, thread_name_prefix="meshcut")
-            self._early = self._thread.submit(self._find_when_due)
+            with suppress(RuntimeError):  # no thread can start, so they wait for the search
+                self._early = self._thread.submit(self._find_when_due)
 
     def offer(self, budget: Budget) -> None:
         if self._early is None:

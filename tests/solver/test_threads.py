@@ -77,7 +77,10 @@ def test_each_piece_runs_once_when_threads_cannot_start(allowed, share_among, mo
     monkeypatch.setattr(threading.Thread, "start", limited)
     assert threads.mapped(lambda k: done.append(k) or -k, range(99), 99) == [*range(0, -99, -1)]
     assert sorted(done) == [*range(99)]
-    assert solve(ising_grid(14, 0.6, 0.5), 1e-3).stats.history == expected.stats.history
+    assert (
+        solve(ising_grid(14, 0.6, 0.5), 1e-3, time_limit=999).stats.history
+        == expected.stats.history
+    )
 
 
 LATE_OR_CRAMPED = """
