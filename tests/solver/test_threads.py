@@ -16,7 +16,7 @@ from meshcut.energy import evaluate, schedule
 from meshcut.energy.problem import Problem
 from meshcut.engines import stages, sweeps
 from meshcut.mesh import tables
-from meshcut.mesh.labels import label
+from meshcut.mesh.labels import label, match
 from meshcut.mesh.points import Mesh
 from meshcut.proof import discounts
 from meshcut.proof.envelope import envelope
@@ -127,7 +127,8 @@ def test_runs_of_one_shift_have_no_neighbour_in_common(seed, share_among):
     chances = np.repeat(rng.random(5) ** (seed % 3), 30)
     graph = nx.Graph([pair for pair in pairs if rng.random() < chances[pair[0]]])
     graph.add_nodes_from(range(150))
-    problem = Problem.of(Model(np.zeros(150), np.array(graph.edges), np.ones(len(graph.edges))))
+    edges = np.sort(graph.edges)[:, :: (-1) ** seed]
+    problem = Problem(*np.ones((2, 150)), edges, *np.ones((2, len(edges))))
     shifts = schedule._shifts(problem.adjacency.start, 10**6, problem.reach)
     assert sorted(i for shift in shifts for run in shift for i in range(*run)) == [*range(150)]
     assert len(shifts) == 2 or seed % 3
@@ -173,6 +174,30 @@ def test_a_staged_pass_has_the_bits_of_a_plain_one(seed, share_among):
             one._run(0, 0.9, Budget())
         assert staged.bound(Budget()) == plain.bound(Budget())
         np.testing.assert_equal((staged.messages, staged.stale), (plain.messages, plain.stale))
+
+
+def test_the_pieces_of_a_pass_have_scratch_of_their_own(share_among, monkeypatch):
+    share_among(4)
+    staged, passes, rows = sweeps_of(scale_free(0, 100), np.array([0.2, 0.7])), sweeps._passes, []
+    monkeypatch.setattr(sweeps, "_passes", lambda *a: rows.extend(a[2][-2:]) or passes(*a))
+    staged.bound(Budget())
+    assert len(rows) > 10
+    assert not any(np.shares_memory(*pair) for pair in itertools.combinations(rows, 2))
+
+
+@pytest.mark.parametrize("roughness", [None, np.ones(60)], ids=["exact", "rough"])
+def test_tables_grow_rightly_in_whatever_order_threads_run(roughness, share_among, monkeypatch):
+    share_among(4)
+    monkeypatch.setattr(threads, "_on_threads", lambda _, work, runs: [*map(work, runs[::-1])])
+    problem = Problem.of(scale_free(0, 60))
+    coarse, fine = (
+        label(Mesh(np.arange(61) * len(q), np.tile(q, 60), 1 - np.tile(q, 60)))
+        for q in (np.arange(1, 5) / 5, np.arange(1, 10) / 10)
+    )
+    earlier = tables.tabulate(problem, coarse, Budget(), None, None, roughness), match(coarse, fine)
+    grown = tables.tabulate(problem, fine, Budget(), None, earlier, roughness)
+    fresh = tables.tabulate(problem, fine, Budget(), None, None, roughness)
+    np.testing.assert_array_equal(grown.tables, fresh.tables)
 
 
 @pytest.mark.parametrize("seed", range(5))
