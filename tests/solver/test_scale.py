@@ -26,6 +26,7 @@ from meshcut.cli import main
 from meshcut.solver import passes, tiles, workers
 
 GRID, GRID_OPTIMUM = ising_grid(32, 0.6, 0.5), 1239.837138
+K5 = np.column_stack(np.triu_indices(5, 1))
 
 
 @pytest.fixture
@@ -136,6 +137,13 @@ def test_tiles_give_the_same_bits_on_any_number_of_workers(load, tiles_of, monke
     for cores in (1, 7):
         monkeypatch.setattr(workers, "usable_cores", lambda cores=cores: cores)
         assert_same(solve(GRID, 1e-3), expected)
+
+
+def test_the_bound_during_a_pass_counts_the_variables_that_no_tile_takes(tiles_of):
+    tilings, frustrated = tiles_of(300), Model.from_ising(np.zeros(5), K5, -1.5)
+    result = solve(side_by_side(GRID, frustrated), 1e-3, branch_limit=0)
+    assert tilings[0].others and len(tilings[0].tiles) > 2
+    assert_every_bracket_holds(result, GRID_OPTIMUM - multi_start_minimum(frustrated)[0], 1e-5)
 
 
 def fatal(marker):
