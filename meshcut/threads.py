@@ -58,6 +58,11 @@ def is_large(rows: int) -> bool:
     return rows > _ROWS_PER_PIECE
 
 
+def even_share(total: int, most: int) -> int:
+    """The size, up to `most`, that cuts the total into an even number of like pieces."""
+    return math.ceil(total / 2 / math.ceil(total / 2 / most))
+
+
 @contextmanager
 def team(most: int) -> Iterator[Each[Any]]:
     """A `map` on up to this many threads. They end with the block, so no fork inherits them."""
@@ -83,7 +88,7 @@ def by_rows(kernel: Callable[..., object], arrays: Sequence[NDArray[Any]], *shar
     if not is_large(rows := len(arrays[0])):
         kernel(*arrays, *shared)
         return
-    step = math.ceil(rows / 2 / math.ceil(rows / 2 / _ROWS_PER_PIECE))  # an even number of pieces
+    step = even_share(rows, _ROWS_PER_PIECE)
     pieces = [[array[first : first + step] for array in arrays] for first in range(0, rows, step)]
     mapped(lambda piece: kernel(*piece, *shared), pieces, rows)
 

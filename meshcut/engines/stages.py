@@ -8,6 +8,7 @@ import numpy as np
 from meshcut.arrays import Flags, Ints
 from meshcut.energy.schedule import pieces
 from meshcut.jit import in_place
+from meshcut.threads import even_share
 
 Stage = list[tuple[int, int]]  # runs of variables, which may be visited side by side
 
@@ -42,8 +43,7 @@ def stages(edges: Ints, cumulative_work: Ints, work_per_piece: int) -> list[Stag
         if done < first:
             found.append([(done, first)])
         work, done = cumulative_work[first : last + 1] - cumulative_work[first], last
-        # An even number of like pieces.
-        each = -(-work[-1] // (2 * -(-work[-1] // (2 * work_per_piece))))
+        each = even_share(work[-1], work_per_piece)
         found.append([(first + a, first + b) for a, b in pieces(work, each)])
     return found + [[(done, size)]] * (done < size)
 

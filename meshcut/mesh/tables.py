@@ -83,16 +83,15 @@ def tabulate(
             kept = earlier[1].unchanged[edges[:, 0]] & earlier[1].unchanged[edges[:, 1]]
             rough_tables.move(room, earlier[0].table_start, table_start, kept)
         degrees = np.diff(problem.adjacency.start)[:free].clip(1)
-        fill = rough_tables.filler(labels, roughness / degrees, kept)
+        fill, shared_rows = rough_tables.filler(labels, roughness / degrees, kept), inner
     else:
-        fill = exact_tables.filler(energy, earlier)
+        # Exact tables grow in place, so their runs cannot go side by side.
+        fill, shared_rows = exact_tables.filler(energy, earlier), 0
 
     def fill_run(run: tuple[int, int]) -> None:
         budget.check()
         fill(weights, rho, energy, run)
 
-    # Exact tables grow in place, so their runs cannot go side by side.
-    shared_rows = inner if room.dtype == np.float32 else 0
     mapped(fill_run, pieces(table_start, _ENTRIES_PER_PIECE)[::-1], shared_rows)
     return energy
 

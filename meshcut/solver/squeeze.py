@@ -117,9 +117,7 @@ class Squeezer:
             prices[size:], lo[size:] = 0.0, region.pinned  # the rim is pinned and paid for
             pinning = pin(region.problem, lo, prices, _ROUGH_GAP * size)
             fields = box.middle_fields * (region.problem.weights != 0)[:, None]
-            parts = list(
-                split(region.problem, lo, box.hi, fields, pinning.is_open, self.budget, size)
-            )
+            parts = split(region.problem, lo, box.hi, fields, pinning.is_open, self.budget, size)
         return constant + pinning.bound(self._surveyed(part).lower for part in parts)
 
 
