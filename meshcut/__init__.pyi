@@ -3,10 +3,10 @@ from . import meshes as meshes
 from . import theory as theory
 from .baselines.loops import loop_series as loop_series
 from .baselines.response import linear_response as linear_response
+from .baselines.response import variance_of_sum as variance_of_sum
 from .bounds.bracket import bound_log_z as bound_log_z
 from .check.bracket import verify as verify
 from .clamping.api import solve_clamped as solve_clamped
-from .clamping.variance import variance_of_sum as variance_of_sum
 from .comparison.table import compare as compare
 from .discrete.most_probable import map_assignment as map_assignment
 from .energy.objective import free_energy as free_energy

@@ -5,7 +5,6 @@ import numpy as np
 from meshcut.arrays import LARGEST_PARAMETER, Floats, whole_number
 from meshcut.baselines import local_search
 from meshcut.baselines.result import Estimate
-from meshcut.baselines.softening import feasible_point, forbidden_share, softenings
 from meshcut.energy import evaluate
 from meshcut.energy.objective import Marginals
 from meshcut.energy.problem import Problem, Reduction
@@ -73,13 +72,12 @@ def loopy_bp(
     budget = Budget(time_limit)
     counting = checked_counting(counting, model, budget)
     reduction = local_search.reduced(model, counting, "loopy_bp")
-    problem = reduction.problem
     if not isinstance(schedule, str) or schedule not in SCHEDULES:
         raise ArgumentError(f"schedule must be one of {', '.join(SCHEDULES)}, not {schedule!r}")
     damping = local_search.checked_damping(damping)
     max_iterations = whole_number(max_iterations, "max_iterations")
     tolerance = local_search.checked_tolerance(tolerance)
-    without_entropy = reduction.variables[np.abs(problem.c) < 1 / LARGEST_PARAMETER]
+    without_entropy = reduction.variables[np.abs(reduction.problem.c) < 1 / LARGEST_PARAMETER]
     if len(without_entropy):
         raise ArgumentError(
             f"the counting number c of variable {model.labels[without_entropy[0]]!r} is 0, so "
@@ -87,18 +85,21 @@ def loopy_bp(
         )
     first = start if isinstance(start, str) else local_search.given_start(model, start, reduction)
     iterations = 0
-    for soft in softenings(reduction, counting):
+    for soft in local_search.softenings(reduction, counting):
         fields = _first_fields(reduction, soft.problem, first, seed)
-        logits, sweeps, residual = propagate(
-            soft.problem, fields, schedule, damping, max_iterations - iterations, tolerance, budget
-        )
-        iterations += sweeps
+        messages = (QueuedMessages if schedule == "residual" else Messages)(soft.problem, fields)
+        while iterations < max_iterations and not budget.stop_reason():
+            iterations += 1
+            met = messages.sweep(damping, budget, in_place=schedule != "parallel")
+            if met < tolerance and messages.residual() <= tolerance:
+                break
+        logits, residual = logits_of(soft.problem, messages.fields), messages.residual()
         # Beliefs that settle and still pay a penalty show that it is too small.
-        paid = forbidden_share(reduction, soft, logits)
+        paid = local_search.forbidden_share(reduction, soft, logits)
         if residual > tolerance or paid <= tolerance:
             break
     residual = max(residual, paid)
-    log_z, marginals, tables = feasible_point(reduction, logits)
+    log_z, marginals, tables = local_search.feasible_point(reduction, logits)
     return Estimate(
         log_z, marginals, residual <= tolerance, tables, iterations, residual,
         labels=model.labels, shape=model.shape,
@@ -119,18 +120,3 @@ def _first_fields(hard: Reduction, problem: Problem, start: str | Floats, seed: 
         uniform = other_is_zero / banned.sum(axis=(1, 2))[:, None]
         fields[is_hard] = problem.weights[is_hard, None] * uniform + 4 * shares[is_hard] - 2
     return fields
-
-
-def propagate(
-    problem: Problem, fields: Floats, schedule: str, damping: float,
-    max_iterations: int, tolerance: float, budget: Budget,
-) -> tuple[Floats, int, float]:  # fmt: skip
-    """Sweep from these fields. Returns the logits, the sweeps made and the final residual."""
-    messages = (QueuedMessages if schedule == "residual" else Messages)(problem, fields)
-    iterations = 0
-    while iterations < max_iterations and not budget.stop_reason():
-        iterations += 1
-        met = messages.sweep(damping, budget, in_place=schedule != "parallel")
-        if met < tolerance and messages.residual() <= tolerance:
-            break
-    return logits_of(problem, messages.fields), iterations, messages.residual()

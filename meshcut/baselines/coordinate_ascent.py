@@ -1,11 +1,11 @@
 """Naive mean field, by coordinate ascent."""
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from meshcut.arrays import Flags, Floats, Ints, whole_number
+from meshcut.arrays import Flags, Floats, whole_number
 from meshcut.baselines.local_search import checked_tolerance, given_start, named_start, reduced
 from meshcut.baselines.result import Estimate
 from meshcut.energy import edge, evaluate
@@ -65,19 +65,16 @@ def mean_field(
     budget = Budget(time_limit)
     reduction = reduced(model, Counting.mean_field(), "mean_field")
     problem = reduction.problem
-    max_iterations = whole_number(max_iterations, "max_iterations")
+    most = whole_number(max_iterations, "max_iterations")
     tolerance = checked_tolerance(tolerance)
     if isinstance(start, str):
         logits = evaluate.logit(named_start(start, seed, (problem.size,)))
     else:
         logits = given_start(model, start, reduction)
 
-    forbidden = reduction.forbidden if reduction.forbidden.any() else None
-    if forbidden is not None:
+    if (forbidden := reduction.forbidden).any():
         logits = _allowed_start(reduction, logits)
-    logits, iterations, residual = ascend(
-        problem, logits, max_iterations, tolerance, budget, forbidden
-    )
+    logits, iterations, residual = ascend(problem, forbidden, logits, most, tolerance, budget)
     marginals, tables = evaluate.all_marginals(reduction, logits)
     return Estimate(
         -evaluate.energy(problem, logits), marginals, residual <= tolerance, tables, iterations,
@@ -104,28 +101,19 @@ def _allowed_start(reduction: Reduction, logits: Floats) -> Floats:
     return np.where(is_tied, np.where(is_one, np.inf, -np.inf), logits)
 
 
-class _Graph(NamedTuple):
-    start: Ints
-    neighbours: Ints
-    weights: Floats
-    theta: Floats
-    forbidden: Flags  # [slot, own state, neighbour's state], or empty
-
-
 def ascend(
-    problem: Problem, logits: Floats, max_iterations: int, tolerance: float, budget: Budget,
-    forbidden: Flags | None = None,
-) -> tuple[Floats, int, float]:  # fmt: skip
-    """Sweep from allowed logits. Returns the final ones, the sweeps made and the residual."""
+    problem: Problem, forbidden: Flags, logits: Floats, most: int, tolerance: float, budget: Budget
+) -> tuple[Floats, int, float]:
+    """Sweep from allowed logits, `most` times at most. Returns logits, sweeps and the residual."""
     start, ends = problem.adjacency
-    by_slot = np.zeros((0, 2, 2), dtype=np.bool_)
-    if forbidden is not None:
+    by_slot = np.zeros((0, 2, 2), dtype=np.bool_)  # [slot, own state, neighbour's state], or empty
+    if forbidden.any():
         by_slot = np.stack([forbidden, forbidden.swapaxes(1, 2)], axis=1).reshape(-1, 2, 2)[ends]
     neighbours, weights = problem.edges.ravel()[ends ^ 1], problem.weights[ends >> 1]
-    graph = _Graph(start, neighbours, weights, problem.theta, by_slot)
+    graph = start, neighbours, weights, problem.theta, by_slot
     logits, q = np.array(logits), evaluate.sigmoid(logits)
     iterations = 0
-    while iterations < max_iterations and not budget.stop_reason():
+    while iterations < most and not budget.stop_reason():
         iterations += 1
         met = _sweep(graph, logits, q, True)
         if met < tolerance and _sweep(graph, logits, q, False) <= tolerance:
@@ -134,7 +122,7 @@ def ascend(
 
 
 @kernel
-def _sweep(graph: _Graph, logits: Floats, q: Floats, update: bool) -> float:
+def _sweep(graph: Any, logits: Floats, q: Floats, update: bool) -> float:
     """The largest change to a logit, made or only measured."""
     start, neighbours, weights, theta, forbidden = graph
     largest = 0.0

@@ -52,8 +52,7 @@ def exact(
     potential = Potential.of(model)
     try:
         for size, edges in growing_parts(potential.size, potential.edges):
-            _buckets(size, edges, budget, f"only {size} of this model's variables", _PART_SLACK)
-        buckets = _buckets(potential.size, potential.edges, budget, "this model", 1)
+            buckets = _buckets(size, edges, size < potential.size, budget)
         log_z, singles, pairs = passes.marginals(potential, buckets, budget)
     except Stopped:
         raise LimitError(
@@ -69,13 +68,15 @@ def exact(
     return Estimate(log_z.value, marginals, True, pairs, labels=model.labels, shape=model.shape)
 
 
-def _buckets(count: int, edges: Ints, budget: Budget, what: str, slack: float) -> Buckets:
-    """The plan for this graph, or an error if its tables pass `slack` times the memory limit."""
+def _buckets(count: int, edges: Ints, is_part: bool, budget: Budget) -> Buckets:
+    """The plan for the model's graph or a part of it, or an error if its tables are too large."""
+    what = f"only {count} of this model's variables" if is_part else "this model"
+    allowed = budget.memory * (_PART_SLACK if is_part else 1)
     if (order := best_order(count, edges, budget)) is None:
         width, size = f"above {WIDEST}", f"more than {describe_bytes(32 * 2.0**WIDEST)}"
     else:
         buckets = plan_buckets(order, edges)
-        if (needed := passes.bytes_needed(buckets, kept=8)) <= slack * budget.memory:
+        if (needed := passes.bytes_needed(buckets, passes.LOGITS)) <= allowed:
             return buckets
         width, size = str(buckets.widths.max()), describe_bytes(needed)
     raise LimitError(

@@ -3,8 +3,8 @@
 They stand in for the Hessian of F, whose inverse would lose a strong edge to rounding.
 """
 
-from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -62,20 +62,17 @@ class Linearised:
             self._needs_factors = True
         try:
             if self._is_small:
-                return self._factors(right)
-            return self._iterate(right, LinearOperator(self._system.shape, self._factors))
+                return self._factors.solve(right)
+            return self._iterate(right, LinearOperator(self._system.shape, self._factors.solve))
         except RuntimeError:  # A pivot is exactly 0.
             return np.full_like(right, np.inf)
 
     @cached_property
-    def _factors(self) -> Callable[[Floats], Floats]:
-        """Solves by LU factors. A large system's stop at ten times its size, so they are rough."""
-        matrix = self._system.tocsc()
+    def _factors(self) -> Any:
+        """LU factors. A large system's stop at ten times its size, so they are rough."""
         if self._is_small:
-            factors = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=_LEAST_PIVOT)
-        else:
-            factors = spilu(matrix, drop_tol=1e-10, fill_factor=10)
-        return factors.solve  # type: ignore[no-any-return]
+            return splu(self._system.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=_LEAST_PIVOT)
+        return spilu(self._system.tocsc(), drop_tol=1e-10, fill_factor=10)
 
     def _iterate(self, right: Floats, preconditioner: object) -> Floats:
         solution, _ = bicgstab(

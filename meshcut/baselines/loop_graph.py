@@ -7,12 +7,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from meshcut.arrays import Flags, Floats, Ints
-from meshcut.model.graph import adjacency
+from meshcut.arrays import Flags, Ints
+from meshcut.model.graph import Adjacency, adjacency
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.jit import kernel
-
-Members = NDArray[np.int32]
 
 _UNDECIDED, _IN, _OUT = 0, 1, 2
 _STEPS_A_POLL = 10**7
@@ -28,25 +26,22 @@ class Branches(NamedTuple):
     of_edge: Ints
     ends: Ints
     lengths: Ints
+    adjacency: Adjacency
 
 
 class Loops(NamedTuple):
     """Loop k consists of the branches `members[start[k]:start[k + 1]]`."""
 
     start: Ints
-    members: Members
-
-
-def core_edges(count: int, edges: Ints) -> Flags:
-    """The edges that remain when leaves are removed until there are none."""
-    start, ends = adjacency(count, edges)
-    kept = np.ones(len(edges), dtype=np.bool_)
-    _peel(start, ends, edges.flatten(), np.diff(start), kept)
-    return kept
+    members: NDArray[np.int32]
+    branches: Branches
 
 
 @kernel
-def _peel(start: Ints, ends: Ints, variable_at: Ints, degree: Ints, kept: Flags) -> None:
+def core_edges(graph: Adjacency, variable_at: Ints) -> Flags:
+    """The edges that remain when leaves are removed until there are none."""
+    start, ends = graph
+    degree, kept = start[1:] - start[:-1], np.ones(len(ends) // 2, dtype=np.bool_)
     for first in range(len(degree)):
         leaf = first
         while degree[leaf] == 1:
@@ -57,6 +52,7 @@ def _peel(start: Ints, ends: Ints, variable_at: Ints, degree: Ints, kept: Flags)
             degree[leaf] = 0
             leaf = variable_at[ends[slot] ^ 1]
             degree[leaf] -= 1
+    return kept
 
 
 def find_branches(count: int, edges: Ints) -> Branches:
@@ -71,71 +67,38 @@ def find_branches(count: int, edges: Ints) -> Branches:
     at_junctions = np.flatnonzero(degree[edges.ravel()] > 2)
     at_junctions = at_junctions[np.argsort(of_edge[at_junctions >> 1], kind="stable")]
     tips[of_edge[at_junctions[::2] >> 1]] = edges.ravel()[at_junctions].reshape(-1, 2)
-    return Branches(of_edge.astype(np.int64), tips, np.bincount(of_edge, minlength=number))
+    lengths = np.bincount(of_edge, minlength=number)
+    return Branches(of_edge.astype(np.int64), tips, lengths, adjacency(count, tips))
 
 
-def sum_over_loops(values: Floats, branches: Branches, loops: Loops) -> Floats:
-    """For each loop, the sum of its edges' values."""
-    sums = np.zeros(len(loops.start) - 1)
-    of_branches = np.bincount(branches.of_edge, values, len(branches.ends)).astype(np.float64)
-    _add_up(*loops, of_branches, sums)
-    return sums
-
-
-@kernel
-def _add_up(start: Ints, members: Members, values: Floats, sums: Floats) -> None:
-    for k in range(len(sums)):
-        for branch in members[start[k] : start[k + 1]]:
-            sums[k] += values[branch]
-
-
-class _Graph(NamedTuple):
-    start: Ints
-    incident: Ints
-    tips: Ints
-    lengths: Ints
-
-
-class _Place(NamedTuple):
-    """Where a search has got to. `counters` ends with the loops found, their members, the work."""
-
-    degree: Ints
-    stacks: Ints
-    counters: Ints
-
-
-def list_loops(
-    count: int, branches: Branches, max_edges: int, max_work: float, budget: Budget
-) -> Loops | None:
+def list_loops(branches: Branches, max_edges: int, max_work: float, budget: Budget) -> Loops | None:
     """Every loop of at most `max_edges` edges, or None if that takes more than `max_work` steps."""
-
-    def search(loops: Loops) -> Ints | None:
-        shapes = count, (4, len(branches.ends) + 1), 8
-        place = _Place(*(np.zeros(shape, dtype=np.int64) for shape in shapes))
-        while (work := int(place.counters[-1])) <= max_work:
+    loops = Loops(np.empty(0, dtype=np.int64), np.empty(0, dtype=np.int32), branches)
+    for is_counting in (True, False):
+        shapes = len(branches.adjacency.start), (4, len(branches.ends) + 1), 8
+        degree, stacks, counters = (np.zeros(shape, dtype=np.int64) for shape in shapes)
+        has_ended = False
+        while not has_ended:
+            if counters[-1] > max_work:
+                return None
             budget.check()
-            if _search(graph, max_edges, int(min(work + _STEPS_A_POLL, max_work)), place, loops):
-                return place.counters
-        return None
-
-    graph = _Graph(*adjacency(count, branches.ends), branches.ends, branches.lengths)
-    counters = search(Loops(np.empty(0, dtype=np.int64), np.empty(0, dtype=np.int32)))
-    if counters is None:
-        return None
-    found, stored = counters[-3:-1]
-    loops = Loops(np.zeros(found + 1, dtype=np.int64), np.empty(stored, dtype=np.int32))
-    search(loops)
+            pause = int(min(counters[-1] + _STEPS_A_POLL, max_work))
+            has_ended = _search(loops, max_edges, pause, (degree, stacks, counters))
+        if is_counting:
+            found, stored, _ = counters[-3:]
+            loops = Loops(np.zeros(found + 1, np.int64), np.empty(stored, np.int32), branches)
     return loops
 
 
 @kernel
-def _search(graph: _Graph, max_edges: int, max_work: int, place: _Place, loops: Loops) -> bool:
+def _search(loops: Loops, max_edges: int, max_work: int, place: tuple[Ints, Ints, Ints]) -> bool:
     """Count the loops and their members, and store them if there is room. True means the end.
 
     Depth first, each branch is tried in and then out. While some variable is loose (of degree 1),
     only its branches are tried. Otherwise the set is a loop, and grows by a branch from `floor` on.
+    `place` is where the search has got to, so that a later call can go on from there.
     """
-    (start, incident, tips, lengths), (loop_start, members) = graph, loops
+    loop_start, members, (_, tips, lengths, (start, incident)) = loops
     degree, stacks, counters = place
     state, trail, floors, chosen = stacks[0], stacks[1], stacks[2], stacks[3]
     decided, depth, size, loose, floor, found, stored, work = counters

@@ -7,38 +7,34 @@ degree in the loop, and m_i(d) is the d-th moment of x_i standardised under its 
 import numpy as np
 
 from meshcut.arrays import Floats, Ints
-from meshcut.baselines.loop_graph import Branches, Loops, Members
+from meshcut.baselines.loop_graph import Loops
+from meshcut.energy.problem import Problem
 from meshcut.model.graph import signed_forest
 from meshcut.runtime.jit import kernel
 
 _TIE = 1e-9  # a logit this small counts as being on either side of ½
 
 
-def log_terms(
-    logits: Floats, edges: Ints, weights: Floats, cavities: Floats, branches: Branches, loops: Loops
-) -> tuple[Floats, Floats]:
-    """The log of each term's size, and its sign. The edges are the core's, none of weight 0."""
-    count = len(branches.ends)
-    correlations = _log_correlations(logits[edges], weights, cavities)
-    branch_logs = np.bincount(branches.of_edge, correlations, count).astype(np.float64)
-    branch_signs = np.where(np.bincount(branches.of_edge, weights < 0, count) % 2, -1.0, 1.0)
+def sum_over_loops(
+    logits: Floats, cavities: Floats, errors: Floats, core: Problem, loops: Loops
+) -> Floats:
+    """Four rows, of each term's log size, negative factors, summed `errors` and edges."""
+    branches = loops.branches
+    correlations = _log_correlations(logits[core.edges], core.weights, cavities)
+    of_branches = np.zeros((len(branches.ends), 4))
+    of_edges = np.column_stack([correlations, core.weights < 0, errors, np.ones(len(errors))])
+    np.add.at(of_branches, branches.of_edge, of_edges)
 
     # With h = −logit/2, m(d) is cosh((d − 1)h)/cosh h for even d, and has sinh on top for odd d.
-    degrees = np.bincount(branches.ends.ravel(), minlength=len(logits)) + 1
+    degrees = np.diff(branches.adjacency.start) + 1
     at = np.cumsum(degrees) - degrees
     half = np.repeat(-logits / 2, degrees)
     degree = np.arange(len(half)) - np.repeat(at, degrees)
     angle, odd = np.abs((degree - 1) * half), degree % 2 == 1
     with np.errstate(divide="ignore"):
         top = angle + np.log(np.where(odd, -np.expm1(-2 * angle), 1 + np.exp(-2 * angle)))
-    moment_logs, moment_signs = top - np.logaddexp(half, -half), np.where(odd, np.sign(half), 1.0)
-
-    logs, signs = np.zeros(len(loops.start) - 1), np.ones(len(loops.start) - 1)
-    _multiply(
-        *loops, branches.ends, branch_logs, branch_signs, at, moment_logs, moment_signs,
-        np.zeros(len(logits), dtype=np.int64), logs, signs,
-    )  # fmt: skip
-    return logs, signs
+    moments = np.column_stack([top - np.logaddexp(half, -half), odd & (half < 0)])
+    return _add_up(loops, of_branches, at, moments).T
 
 
 def _log_correlations(end_logits: Floats, weights: Floats, cavities: Floats) -> Floats:
@@ -51,23 +47,23 @@ def _log_correlations(end_logits: Floats, weights: Floats, cavities: Floats) -> 
 
 
 @kernel
-def _multiply(
-    start: Ints, members: Members, tips: Ints, branch_logs: Floats, branch_signs: Floats,
-    at: Ints, moment_logs: Floats, moment_signs: Floats, degree: Ints, logs: Floats, signs: Floats,
-) -> None:  # fmt: skip
-    for k in range(len(logs)):
+def _add_up(loops: Loops, of_branches: Floats, at: Ints, moments: Floats) -> Floats:
+    """Each loop sums its branches' rows, and row `at[i] + d` of `moments` where i has degree d."""
+    start, members, tips = loops.start, loops.members, loops.branches.ends
+    sums, degree = np.zeros((len(start) - 1, 4)), np.zeros(len(at), dtype=np.int64)
+    for k in range(len(sums)):
         for branch in members[start[k] : start[k + 1]]:
-            logs[k] += branch_logs[branch]
-            signs[k] *= branch_signs[branch]
+            for column in range(4):
+                sums[k, column] += of_branches[branch, column]
             degree[tips[branch, 0]] += 1
             degree[tips[branch, 1]] += 1
         for branch in members[start[k] : start[k + 1]]:
-            for end in range(2):
-                i = tips[branch, end]
+            for i in (tips[branch, 0], tips[branch, 1]):
                 if degree[i]:
-                    logs[k] += moment_logs[at[i] + degree[i]]
-                    signs[k] *= moment_signs[at[i] + degree[i]]
+                    sums[k, 0] += moments[at[i] + degree[i], 0]
+                    sums[k, 1] += moments[at[i] + degree[i], 1]
                     degree[i] = 0
+    return sums
 
 
 def sign_condition(logits: Floats, edges: Ints, weights: Floats) -> tuple[str | None, str]:

@@ -4,20 +4,15 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import log_expit
 
-from meshcut.arrays import Floats, Ints, positive_number, whole_number
-from meshcut.baselines.fixed_point import nearby_fixed_point
-from meshcut.baselines.loop_graph import (
-    Loops,
-    core_edges,
-    find_branches,
-    list_loops,
-    sum_over_loops,
-)
-from meshcut.baselines.loop_terms import log_terms, sign_condition
+from meshcut.arrays import UNIT_ROUNDOFF, Floats, Ints, positive_number, whole_number
+from meshcut.baselines.fixed_point import end_scale, stationary_beliefs
+from meshcut.baselines.loop_graph import Loops, core_edges, find_branches, list_loops
+from meshcut.baselines.loop_terms import sign_condition, sum_over_loops
 from meshcut.baselines.result import Estimate
 from meshcut.energy.objective import unobserved_logits
-from meshcut.energy.problem import Reduction
+from meshcut.energy.problem import Problem, Reduction
 from meshcut.errors import ArgumentError, LimitError
 from meshcut.model.constraints import require_unconstrained
 from meshcut.model.core import UNOBSERVED, Model
@@ -25,6 +20,7 @@ from meshcut.model.huge_terms import within_precision
 from meshcut.runtime.budget import Budget, Stopped
 from meshcut.solution import Solution
 
+_NEARNESS = 1e-4  # of the given marginals to a stationary point's
 _LOST_IN_ROUNDING = 1e-6  # the share of 1 + Σ terms that cancellation may leave in doubt
 
 
@@ -68,7 +64,7 @@ class LoopSeries:
     bethe_bound: str | None
     message: str
     _loops: Loops
-    _branch_of_edge: Ints
+    _core_edges: Ints
 
     def loop(self, index: int) -> Ints:
         """List the edges of one loop.
@@ -90,11 +86,8 @@ class LoopSeries:
         >>> meshcut.loop_series(ring, meshcut.baselines.loopy_bp(ring)).loop(0).tolist()
         [0, 1, 2]
         """
-        start, members = self._loops
-        index = range(len(self.terms))[index]
-        return np.flatnonzero(
-            np.isin(self._branch_of_edge, members[start[index] : start[index + 1]])
-        )
+        (start, members, branches), index = self._loops, range(len(self.terms))[index]
+        return self._core_edges[np.isin(branches.of_edge, members[start[index] : start[index + 1]])]
 
     def __repr__(self) -> str:
         return (
@@ -152,7 +145,13 @@ def loop_series(
     require_unconstrained(model, "loop_series")
     cutoff = len(model.edges) if max_edges is None else whole_number(max_edges, "max_edges")
     max_work = positive_number(max_work, "max_work")
-    logits = _logits_of(model, result)
+    if not isinstance(result, Solution | Estimate):
+        raise ArgumentError(
+            f"result must come from solve or loopy_bp, not be a {type(result).__name__}"
+        )
+    if len(result.marginals) != len(model.theta):
+        raise ArgumentError("result comes from a model of another size; pass this model's result")
+    logits = unobserved_logits(model, result)
     simpler = within_precision(model, "loop_series", may_forbid=False)
     logits = logits[simpler.observed[model.observed == UNOBSERVED] == UNOBSERVED]
     try:
@@ -167,51 +166,47 @@ def loop_series(
 def _series(
     reduction: Reduction, logits: Floats, cutoff: int, max_work: float, budget: Budget
 ) -> LoopSeries:
-    model, problem = reduction.model, reduction.problem
-    logits, cavities, errors, bethe_log_z = nearby_fixed_point(problem, logits, budget)
+    problem = reduction.problem
+    if (beliefs := stationary_beliefs(problem, logits, _NEARNESS, budget)) is None:
+        raise ArgumentError(
+            "the loop series holds only at a stationary point of the Bethe free energy, and none "
+            f"was found within {_NEARNESS:g} of these marginals; pass a converged result of "
+            "loopy_bp, or one of solve, on this model and with the default counting numbers"
+        )
+    logits, cavities = beliefs.logits, beliefs.cavities[:, ::-1]
+    bethe_log_z = _bethe_log_z(problem, logits, beliefs.messages)
+    # How far each edge's equations may be from holding, rounding included.
+    errors = (np.abs(beliefs.residuals) + 4 * UNIT_ROUNDOFF * end_scale(problem)).sum(axis=1)
     budget.check()
 
-    core = np.flatnonzero(problem.weights)
-    core = core[core_edges(problem.size, problem.edges[core])]
-    edges, weights = problem.edges[core], problem.weights[core]
-    variables = np.flatnonzero(np.bincount(edges.ravel()))
-    branches = find_branches(problem.size, edges)
-    complete = cutoff >= len(core)  # the core itself is the largest loop
+    coupled = problem.with_edges(kept := np.flatnonzero(problem.weights))
+    core = problem.with_edges(kept := kept[core_edges(coupled.adjacency, coupled.edges.ravel())])
+    variables = np.flatnonzero(np.bincount(core.edges.ravel()))
+    complete = cutoff >= len(kept)  # the core itself is the largest loop
     # The edge sets of even degree alone number at least 2^(edges − variables).
-    hopeless = complete and len(core) - len(variables) > math.log2(max(max_work, 1))
-    most_edges = min(cutoff, len(core))
-    loops = None if hopeless else list_loops(problem.size, branches, most_edges, max_work, budget)
+    hopeless = complete and len(kept) - len(variables) > math.log2(max(max_work, 1))
+    branches = find_branches(core.size, core.edges)
+    loops = None if hopeless else list_loops(branches, min(cutoff, len(kept)), max_work, budget)
     if loops is None:
         raise LimitError(
             f"listing {'all loops' if complete else f'the loops of at most {cutoff} edges'} in a "
-            f"2-core of {len(core)} edges takes more than {max_work:g} steps; cut the series off "
+            f"2-core of {len(kept)} edges takes more than {max_work:g} steps; cut the series off "
             "with a small max_edges, or raise max_work"
         )
 
-    logs, signs = log_terms(logits, edges, weights, cavities[core], branches, loops)
-    correction = _log_of_one_plus(logs, signs, sum_over_loops(errors[core], branches, loops))
-    bound, message = sign_condition(logits, edges, weights)
+    logs, minuses, errors, sizes = sum_over_loops(logits, cavities[kept], errors[kept], core, loops)
+    signs = 1 - 2 * (minuses % 2)
+    correction = _log_of_one_plus(logs, signs, errors)
+    bound, message = sign_condition(logits, core.edges, core.weights)
     if math.isnan(correction):
         message = f"The series is negative or lost in rounding, so log Z is not given. {message}"
-    branch_of_edge = np.full(len(model.edges), -1)
-    branch_of_edge[np.flatnonzero(reduction.kept_edges)[core]] = branches.of_edge
     with np.errstate(over="ignore"):
         terms = signs * np.exp(logs)
-    sizes = sum_over_loops(np.ones(len(core)), branches, loops).astype(np.int64)
     return LoopSeries(
-        bethe_log_z + correction, bethe_log_z, terms, sizes, complete,
-        reduction.variables[variables], bound, message, loops, branch_of_edge,
+        bethe_log_z + correction, bethe_log_z, terms, sizes.astype(np.int64), complete,
+        reduction.variables[variables], bound, message, loops,
+        np.flatnonzero(reduction.kept_edges)[kept],
     )  # fmt: skip
-
-
-def _logits_of(model: Model, result: Solution | Estimate) -> Floats:
-    if not isinstance(result, Solution | Estimate):
-        raise ArgumentError(
-            f"result must come from solve or loopy_bp, not be a {type(result).__name__}"
-        )
-    if len(result.marginals) != len(model.theta):
-        raise ArgumentError("result comes from a model of another size; pass this model's result")
-    return unobserved_logits(model, result)
 
 
 def _log_of_one_plus(logs: Floats, signs: Floats, errors: Floats) -> float:
@@ -225,3 +220,15 @@ def _log_of_one_plus(logs: Floats, signs: Floats, errors: Floats) -> float:
     highest = np.minimum(logs - largest + errors, 100.0)  # short of overflow
     doubt = (np.exp(highest) * -np.expm1(-2 * errors)).sum(where=signs < 0)
     return largest + math.log(total) if _LOST_IN_ROUNDING * total > doubt else math.nan
+
+
+def _bethe_log_z(problem: Problem, logits: Floats, fields: Floats) -> float:
+    """Bethe's log Z from the messages, since F multiplies a rigid edge's rounding by W.
+
+    Each edge adds the log of the mean of exp(W x x′ − m x − m′ x′) under its ends' beliefs.
+    """
+    off, on = log_expit(-logits)[problem.edges].T, (log_expit(logits)[problem.edges] - fields).T
+    of_edges = np.logaddexp(
+        off[0] + np.logaddexp(off[1], on[1]), on[0] + np.logaddexp(off[1], on[1] + problem.weights)
+    )
+    return math.fsum(np.concatenate([[problem.offset], np.logaddexp(0, logits), of_edges]))

@@ -1,12 +1,13 @@
 """The beliefs of a region graph as flat arrays of logs, and the sweep that makes them agree."""
 
 import math
-from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from meshcut.arrays import Floats, Ints, runs, starts
-from meshcut.baselines.regions import Region, RegionGraph, paced
+from meshcut.baselines.regions import RegionGraph, paced
+from meshcut.elimination.tables import packed
 from meshcut.energy.problem import Problem
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.jit import kernel
@@ -21,53 +22,46 @@ class RegionTables:
     """
 
     def __init__(self, problem: Problem, graph: RegionGraph, budget: Budget) -> None:
-        self._offset, self._budget = problem.offset, budget
-        self._counting = np.array(graph.counting, dtype=np.float64)
-        self._outer_at = starts([1 << len(region) for region in graph.outer])
+        outer, self._problem = graph.outer, problem
+        self._outer_at = starts([1 << len(region) for region in outer])
         self._inner_at = starts([1 << len(region) for region in graph.inner])
-        self._link_at = starts([len(parents) for parents in graph.parents])
-        links = zip(graph.inner, graph.parents, strict=True)
-        parts = ((parent, region) for region, parents in links for parent in parents)
-        self._links, self._maps = _projections(graph.outer, paced(parts, budget))
-        self.concavity = np.repeat(np.maximum(-self._counting, 0), np.diff(self._inner_at))
-        self.entries_a_sweep = int(np.diff(self._outer_at)[self._links[:, 0]].sum())
+        sizes, counting = np.diff(self._outer_at), np.array(graph.counting, dtype=np.float64)
+        # A link is an outer region, and the bits of its index that are an inner region's.
+        links = [
+            (parent, sum(1 << outer[parent].index(i) for i in region))
+            for region, parents in paced(zip(graph.inner, graph.parents, strict=True), budget)
+            for parent in parents
+        ]
+        parents, masks = np.array(links, dtype=np.int64).reshape(-1, 2).T.copy()
+        self._links = starts(list(map(len, graph.parents))), parents, masks, counting
+        self.concavity = np.repeat(np.maximum(-counting, 0), np.diff(self._inner_at))
+        self.entries_a_sweep = int(sizes[parents].sum())
 
-        variables = [(i,) for i in range(problem.size)]
-        self._singles = self._homes(graph.outer, variables, 2)
-        self._pairs = self._homes(graph.outer, [(j, i) for i, j in problem.edges.tolist()], 4)
-        potential = np.zeros(self._outer_at[-1])
-        for (entries, cells), values, size in (
-            (self._singles, problem.theta, 2),
-            (self._pairs, problem.weights, 4),
-        ):
-            all_ones = cells % size == size - 1
-            np.add.at(potential, entries[all_ones], values[cells[all_ones] // size])
+        # Each variable, as the pair (i, i), and each edge has its term in one outer region. Every
+        # entry of that region falls in one of the four cells of the term's table.
+        regions = paced(enumerate(outer), budget)
+        home = {(i, j): index for index, region in regions for i in region for j in region}
+        pairs = paced([(i, i) for i in range(problem.size)] + problem.edges.tolist(), budget)
+        places = [(k := home[i, j], outer[k].index(i), outer[k].index(j)) for i, j in pairs]
+        homes, first, second = np.array(places, dtype=np.int64).reshape(-1, 3).T
+        self._entries = runs(self._outer_at[homes], sizes[homes])
+        term = np.repeat(np.arange(len(homes)), sizes[homes])
+        index = self._entries - self._outer_at[homes][term]
+        self._cells = 4 * term + 2 * (index >> first[term] & 1) + (index >> second[term] & 1)
+        values = np.append(problem.theta, problem.weights)[term] * (self._cells % 4 == 3)
+        potential = np.bincount(self._entries, values, sizes.sum()).astype(np.float64)
 
         self._outer = _normalised(potential, self._outer_at)
-        self.inner = self.normalised(np.zeros(self._inner_at[-1]))
         self._sent = np.zeros(self._inner_at[-1])
-        margins = np.diff(self._link_at) * np.diff(self._inner_at)
-        self._margins, self._sums = np.empty((2, margins.max(initial=0)))
-
-    def _homes(self, outer: list[Region], parts: Sequence[Region], size: int) -> tuple[Ints, Ints]:
-        """Give each part one outer region. Pair that region's entries with the part's cells."""
-        regions = paced(enumerate(outer), self._budget)
-        home = {(i, j): index for index, region in regions for i in region for j in region}
-        homes = ((home[part[0], part[-1]], part) for part in parts)
-        links, maps = _projections(outer, paced(homes, self._budget))
-        lengths = np.diff(self._outer_at)[links[:, 0]]
-        cells = size * np.repeat(np.arange(len(parts)), lengths) + maps[runs(links[:, 1], lengths)]
-        return runs(self._outer_at[links[:, 0]], lengths), cells
+        self.inner = self.normalised(self._sent)
 
     def sweep(self, tangent: Floats) -> float:
         """One pass of the inner loop. Returns the largest disagreement in probability it met.
 
         The concave entropies are replaced by their tangents at the inner beliefs `tangent`.
         """
-        return _sweep(
-            self._outer_at, self._inner_at, self._link_at, self._links, self._maps,
-            self._counting, tangent, self._outer, self.inner, self._sent, self._margins, self._sums,
-        )  # fmt: skip
+        beliefs = self._outer, self.inner, self._sent
+        return _sweep(self._outer_at, self._inner_at, self._links, beliefs, tangent)
 
     def log_z(self) -> float:
         """The constant above, read at the state 0. It is the dual value of the inner loop.
@@ -75,59 +69,41 @@ class RegionTables:
         At a stationary point it is minus the Kikuchi free energy, with an error of second order.
         """
         sent, outer = self._sent[self._inner_at[:-1]], self._outer[self._outer_at[:-1]]
-        return float(self._offset + sent.sum() - outer.sum())
+        return float(self._problem.offset + sent.sum() - outer.sum())
 
     def normalised(self, inner: Floats) -> Floats:
         return _normalised(inner, self._inner_at)
 
     def marginals(self) -> tuple[Floats, Floats]:
         """Each variable's two probabilities, and each edge's table."""
-        singles, pairs = (
-            np.bincount(cells, np.exp(self._outer[entries])).astype(np.float64)
-            for entries, cells in (self._singles, self._pairs)
-        )
-        singles = singles.reshape(-1, 2)
-        return singles / singles.sum(axis=1, keepdims=True), pairs.reshape(-1, 2, 2)
+        sums = np.bincount(self._cells, np.exp(self._outer[self._entries])).astype(np.float64)
+        singles, pairs = np.split(sums.reshape(-1, 2, 2), [self._problem.size])
+        return singles.sum(axis=2) / singles.sum(axis=(1, 2))[:, None], pairs
 
 
 def _normalised(logs: Floats, at: Ints) -> Floats:
     return logs - np.repeat(np.logaddexp.reduceat(logs, at[:-1]), np.diff(at))
 
 
-def _projections(outer: list[Region], parts: Iterable[tuple[int, Region]]) -> tuple[Ints, Ints]:
-    """Rows (outer region, start in maps). A map takes the region's indices to those of its part."""
-    map_start: dict[tuple[int, ...], int] = {}
-    maps, rows, length = [np.empty(0, dtype=np.int64)], [], 0
-    for parent, part in parts:
-        size, *bits = shape = (len(outer[parent]), *map(outer[parent].index, part))
-        if shape not in map_start:
-            map_start[shape] = length
-            length += 1 << size
-            maps.append((np.arange(1 << size)[:, None] >> bits & 1) @ (1 << np.arange(len(bits))))
-        rows.append((parent, map_start[shape]))
-    return np.array(rows, dtype=np.int64).reshape(-1, 2), np.concatenate(maps)
-
-
 @kernel
-def _sweep(
-    outer_at: Ints, inner_at: Ints, link_at: Ints, links: Ints, maps: Ints, counting: Floats,
-    tangent: Floats, outer: Floats, inner: Floats, sent: Floats, margins: Floats, sums: Floats,
-) -> float:  # fmt: skip
+def _sweep(outer_at: Ints, inner_at: Ints, links: Any, beliefs: Any, tangent: Floats) -> float:
     """Each step maximises the convex bound's dual over one inner region's messages, exactly."""
-    disagreement = 0.0
+    (link_at, parent_of, masks, counting), (outer, inner, sent) = links, beliefs
+    margins, sums, disagreement = np.empty(0), np.empty(0), 0.0
     for region in range(len(counting)):
         at, size = inner_at[region], inner_at[region + 1] - inner_at[region]
         first, parents = link_at[region], link_at[region + 1] - link_at[region]
-        for cell in range(parents * size):
-            margins[cell], sums[cell] = -np.inf, 0.0
+        if len(margins) < parents * size:
+            margins, sums = np.empty(parents * size), np.empty(parents * size)
+        margins[: parents * size], sums[: parents * size] = -np.inf, 0.0
         for k in range(parents):
-            parent, to = links[first + k, 0], links[first + k, 1]
+            parent, mask = parent_of[first + k], masks[first + k]
             base, entries = outer_at[parent], outer_at[parent + 1] - outer_at[parent]
             for index in range(entries):
-                cell = k * size + maps[to + index]
+                cell = k * size + packed(index, mask)
                 margins[cell] = max(margins[cell], outer[base + index])
             for index in range(entries):
-                cell = k * size + maps[to + index]
+                cell = k * size + packed(index, mask)
                 sums[cell] += math.exp(outer[base + index] - margins[cell])
         concave, convex = max(-counting[region], 0.0), max(counting[region], 0.0)
         largest = -np.inf
@@ -151,8 +127,7 @@ def _sweep(
             sent[at + x] = concave * tangent[at + x] - convex * belief
             disagreement = max(disagreement, math.exp(highest) - math.exp(lowest))
         for k in range(parents):
-            parent, to = links[first + k, 0], links[first + k, 1]
-            base = outer_at[parent]
-            for index in range(outer_at[parent + 1] - base):
-                outer[base + index] += margins[k * size + maps[to + index]]
+            parent, mask = parent_of[first + k], masks[first + k]
+            for index in range(outer_at[parent + 1] - outer_at[parent]):
+                outer[outer_at[parent] + index] += margins[k * size + packed(index, mask)]
     return disagreement

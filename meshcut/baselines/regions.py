@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from meshcut.arrays import Ints
 from meshcut.errors import LimitError
@@ -79,49 +80,41 @@ def region_graph(
             f"generalized BP takes at most {MOST_REGIONS:,} variables and as many edges; "
             "use loopy_bp"
         )
-    outer = _maximal(count, edges, clusters, most_entries, budget)
-    holders: dict[Region, list[int]] = {}
-    entries = 0
-    for region, parents in paced(_intersections(outer), budget):
-        holders[region] = parents
-        entries += sum(1 << len(outer[parent]) for parent in parents)
-        if entries > most_entries:
-            raise _too_many_entries(most_entries)
-    inner = sorted(holders, key=lambda region: (-len(region), region))
-    parents_of = [holders[region] for region in inner]
-    return RegionGraph(outer, inner, _counting_numbers(inner, parents_of, budget), parents_of)
-
-
-def _too_many_entries(most_entries: float) -> LimitError:
-    return too_much(
-        f"more than {most_entries:,.0f} table entries a sweep, too many for its limit on work"
-    )
-
-
-def _maximal(
-    count: int, edges: Ints, clusters: Iterable[Region], most_entries: float, budget: Budget
-) -> list[Region]:
     candidates: set[Region] = set()
     for cluster in clusters:
         candidates.add(cluster)
         if len(candidates) > MOST_REGIONS:
             raise too_much(f"more than {MOST_REGIONS:,} regions")
-    pairs = ((min(pair), max(pair)) for pair in edges.tolist())
-    candidates.update(chain(pairs, ((i,) for i in range(count))))
-    outer: list[Region] = []
-    holding: list[set[int]] = [set() for _ in range(count)]
-    entries = 0
-    for region in paced(sorted(candidates, key=lambda region: (-len(region), region)), budget):
-        rarest, *others = sorted((holding[i] for i in region), key=len)
-        if rarest.intersection(*others) if others else rarest:
-            continue
-        for i in region:
-            holding[i].add(len(outer))
+    candidates.update(map(tuple, np.sort(edges).tolist()), zip(range(count)))
+    excess = f"more than {most_entries:,.0f} table entries a sweep, too many for its limit on work"
+    outer, entries = list[Region](), 0
+    for region in _maximal(count, paced(_largest_first(candidates), budget)):
         outer.append(region)
-        entries += 1 << len(region)
-        if entries > most_entries:
-            raise _too_many_entries(most_entries)
-    return outer
+        if (entries := entries + (1 << len(region))) > most_entries:
+            raise too_much(excess)
+    holders, entries = dict[Region, list[int]](), 0
+    for region, parents in paced(_intersections(outer), budget):
+        holders[region] = parents
+        if (entries := entries + sum(1 << len(outer[parent]) for parent in parents)) > most_entries:
+            raise too_much(excess)
+    inner = _largest_first(holders)
+    parents_of = [holders[region] for region in inner]
+    return RegionGraph(outer, inner, _counting_numbers(inner, parents_of, budget), parents_of)
+
+
+def _largest_first(regions: Iterable[Region]) -> list[Region]:
+    return sorted(regions, key=lambda region: (-len(region), region))
+
+
+def _maximal(count: int, candidates: Iterable[Region]) -> Iterator[Region]:
+    """The candidates that no earlier one holds."""
+    holding: list[set[int]] = [set() for _ in range(count)]
+    for number, region in enumerate(candidates):
+        rarest, *others = sorted((holding[i] for i in region), key=len)
+        if not (rarest.intersection(*others) if others else rarest):
+            for i in region:
+                holding[i].add(number)
+            yield region
 
 
 def _intersections(outer: list[Region]) -> Iterator[tuple[Region, list[int]]]:
@@ -149,14 +142,10 @@ def _intersections(outer: list[Region]) -> Iterator[tuple[Region, list[int]]]:
 
 def _counting_numbers(inner: list[Region], parents: list[list[int]], budget: Budget) -> list[int]:
     """1 less the numbers of all larger regions that hold it. Larger regions come first."""
-    within: defaultdict[int, list[int]] = defaultdict(list)
-    for index, holders in enumerate(parents):
-        for parent in holders:
-            within[parent].append(index)
-    counting = [1 - len(holders) for holders in parents]
-    for index, region in paced(enumerate(inner), budget):
-        variables = set(region)
-        for smaller in within[parents[index][0]]:
-            if smaller > index and variables.issuperset(inner[smaller]):
-                counting[smaller] -= counting[index]
+    counting, by_first_parent = list[int](), defaultdict[int, list[int]](list)
+    for region, holders in paced(zip(map(set, inner), parents, strict=True), budget):
+        nearby = (larger for parent in holders for larger in by_first_parent[parent])
+        counted = sum(counting[larger] for larger in nearby if region.issubset(inner[larger]))
+        by_first_parent[holders[0]].append(len(counting))
+        counting.append(1 - len(holders) - counted)
     return counting

@@ -9,9 +9,8 @@ import numpy as np
 from scipy.special import entr
 
 from meshcut.arrays import UNIT_ROUNDOFF, Floats, whole_number
-from meshcut.baselines.local_search import checked_tolerance
+from meshcut.baselines import local_search
 from meshcut.baselines.result import Estimate
-from meshcut.baselines.softening import feasible_point, forbidden_share, softenings
 from meshcut.energy.problem import Reduction
 from meshcut.energy.rounding import allowance, term_allowance
 from meshcut.errors import ArgumentError
@@ -87,7 +86,7 @@ def trw(
     within_precision(model, "trw")
     rho_steps = whole_number(rho_steps, "rho_steps")
     max_iterations = whole_number(max_iterations, "max_iterations")
-    tolerance = None if tolerance is None else checked_tolerance(tolerance)
+    tolerance = None if tolerance is None else local_search.checked_tolerance(tolerance)
     counting = checked_counting("trw" if counting is None else counting, model, budget)
     if not is_tree_reweighted(counting, model):
         raise ArgumentError(
@@ -100,7 +99,7 @@ def trw(
     for _ in range(rho_steps):
         if budget.stop_reason():
             break
-        rho, information = np.asarray(best.counting.edge), mutual_information(best)
+        rho, information = np.asarray(best.counting.edge), _mutual_information(best)
         # The bound is convex in ρ with gradient −I, so the heaviest forest is the best vertex.
         target = _mixture(_heaviest_forest(model, information), first_rho, _KEPT_SHARE)
         slope = float(np.sum(information * (target - rho)))
@@ -123,7 +122,7 @@ def upper_bound(
     """The bound for one ρ, or the best so far when the budget ends."""
     hard = Reduction(without_huge_terms(model), counting, constrained=True)
     log_z, iterations = math.inf, 0
-    for soft in softenings(hard, counting):
+    for soft in local_search.softenings(hard, counting):
         # A huge offset would hide the gap, and end the search before the marginals settle.
         problem, rounding = replace(soft.problem, offset=0.0), allowance(soft)
         enough, target = _default_tolerance(rounding), _default_tolerance(term_allowance(problem))
@@ -137,10 +136,10 @@ def upper_bound(
             for bracket in islice(brackets, max_iterations - iterations):
                 best, iterations = bracket, iterations + 1
         log_z = min(log_z, soft.problem.offset - best.lower + rounding)
-        reached, marginals, tables = feasible_point(hard, best.point.logits)
+        reached, marginals, tables = local_search.feasible_point(hard, best.point.logits)
         gap = log_z - reached
         is_over = iterations == max_iterations or budget.stop_reason()
-        paid = forbidden_share(hard, soft, best.point.logits)
+        paid = local_search.forbidden_share(hard, soft, best.point.logits)
         if is_over or min(gap, paid) <= enough:
             break
     return TreeReweightedEstimate(
@@ -153,7 +152,7 @@ def _default_tolerance(rounding: float) -> float:
     return max(_DEFAULT_TOLERANCE, _ALLOWANCES_IN_TOLERANCE * rounding)
 
 
-def mutual_information(estimate: Estimate) -> Floats:
+def _mutual_information(estimate: Estimate) -> Floats:
     """Of each edge's table, in nats."""
     tables = np.asarray(estimate.pair_marginals)
     margins = entr(tables.sum(axis=1)) + entr(tables.sum(axis=2))

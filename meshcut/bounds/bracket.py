@@ -107,7 +107,7 @@ class _Tightener:
             work = _EXACT_ENTRIES_A_SECOND * budget.seconds_left
             work = min(work, _EXACT_ENTRIES_AN_ENTRY * entries)
             if is_timely and (buckets := passes.whole_buckets(potential, work, 0, budget)):
-                log_z = passes.log_z(potential, buckets, budget)
+                log_z = passes.collect(potential, buckets, passes.NOTHING, budget)[0]
                 branch.narrow(log_z.value - log_z.error, log_z.value + log_z.error)
                 self.is_exact, branch.next_clamp = True, None
         if branch.upper - branch.lower <= _CLOSED:

@@ -111,23 +111,23 @@ def _bethe_points(
 def _mean_field_points(
     potential: Potential, problem: Problem, guess: Floats, budget: Budget
 ) -> Iterator[Floats]:
+    hard = problem.with_parameters(potential.theta.copy(), potential.weights.copy())
+
     def ascended(logits: Floats) -> Floats:
-        if not potential.forbidden.any():
-            return ascend(problem, logits, _SWEEPS, _TOLERANCE, budget)[0]
-        start = np.where(annealed(potential, logits > 0, 0, budget), np.inf, -np.inf)
-        hard = problem.with_parameters(potential.theta.copy(), potential.weights.copy())
-        return ascend(hard, start, _SWEEPS, _TOLERANCE, budget, potential.forbidden.copy())[0]
+        if potential.forbidden.any():
+            logits = np.where(annealed(potential, logits > 0, 0, budget), np.inf, -np.inf)
+        return ascend(hard, potential.forbidden, logits, _SWEEPS, _TOLERANCE, budget)[0]
 
     yield ascended(guess)
     yield ascended(np.zeros(problem.size))
-    rng = np.random.default_rng(0)
+    rng, no_pairs = np.random.default_rng(0), np.zeros_like(potential.forbidden)
     for _ in range(_RANDOM_STARTS):
         logits = rng.logistic(size=problem.size)
         for beta in _COOLING:
             budget.check()
             warmer = problem.with_parameters(beta * problem.theta, beta * problem.weights)
             noisy = logits + rng.normal(0, 1, problem.size)  # or a warm sweep forgets its start
-            logits = ascend(warmer, noisy, _SWEEPS_A_TEMPERATURE, 0.0, budget)[0]
+            logits = ascend(warmer, no_pairs, noisy, _SWEEPS_A_TEMPERATURE, 0.0, budget)[0]
         yield ascended(logits)
     state = annealed(potential, guess > 0, _SWEEPS, budget)
     yield ascended(np.where(state, np.inf, -np.inf))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meshcut.arrays import Floats, Ints, starts
+from meshcut.elimination.lists import Lists, push, remaining
 from meshcut.runtime.jit import kernel
 
 _MOST_COUNTED = 64  # tables; going through all of a hub's each time would be quadratic
@@ -87,43 +88,23 @@ class _Tables(NamedTuple):
     start: list[int]
     members: list[int]
     consumer: list[int]  # the bucket that took it, or −1
-    table_at: list[int]  # for each place in `members`
-    following: list[int]  # the next place that has the same variable
-    head: Ints  # each variable's first place
+    holding: Lists  # each variable's tables, the latest first
 
 
 @kernel
 def _add_table(tables: _Tables, variables: Ints) -> None:
     for i in variables:
-        tables.following.append(tables.head[i])
-        tables.head[i] = len(tables.members)
+        push(tables.holding, i, len(tables.consumer))
         tables.members.append(i)
-        tables.table_at.append(len(tables.consumer))
     tables.consumer.append(-1)
     tables.start.append(len(tables.members))
-
-
-@kernel
-def _waiting_tables(tables: _Tables, i: int, found: Ints) -> int:
-    """List the variable's tables that no bucket has taken, as far as there is room."""
-    count, place, previous = 0, tables.head[i], -1
-    while place >= 0 and count < len(found):
-        if tables.consumer[tables.table_at[place]] < 0:
-            found[count], previous = tables.table_at[place], place
-            count += 1
-        elif previous < 0:
-            tables.head[i] = tables.following[place]
-        else:
-            tables.following[previous] = tables.following[place]
-        place = tables.following[place]
-    return count
 
 
 @kernel
 def _score(tables: _Tables, i: int, found: Ints, seen: Ints, stamp: int) -> int:
     """Count a variable's neighbours, twice each unless its largest table already joins them."""
     size = largest = 0
-    for table in found[: _waiting_tables(tables, i, found)]:
+    for table in found[: remaining(tables.holding, i, tables.consumer, found)]:
         largest = max(largest, tables.start[table + 1] - tables.start[table])
         for place in range(tables.start[table], tables.start[table + 1]):
             size += seen[tables.members[place]] != stamp
@@ -159,7 +140,7 @@ def _partition(
     count: int, edges: Ints, widest: int, adaptive: bool
 ) -> tuple[Ints, Ints, Ints, Ints]:
     """Each bucket's variable, and the `start`, `members` and `consumer` of the tables."""
-    tables = _Tables([0], [0][:0], [0][:0], [0][:0], [0][:0], np.full(count, -1))
+    tables = _Tables([0], [0][:0], [0][:0], Lists(np.full(count, -1), [0][:0]))
     for e in range(len(edges)):
         _add_table(tables, edges[e])
     found, few = np.empty(len(edges) + 1, dtype=np.int64), np.empty(_MOST_COUNTED, dtype=np.int64)
@@ -178,7 +159,7 @@ def _partition(
             chosen = heap[0] % count
             score[chosen] = -1
         first_new = len(tables.members)
-        waiting = found[: _waiting_tables(tables, chosen, found)]
+        waiting = found[: remaining(tables.holding, chosen, tables.consumer, found)]
         keys = [t - ((tables.start[t + 1] - tables.start[t]) << 48) for t in waiting]
         heapq.heapify(keys)
         for place in range(len(waiting)):  # the largest first, and then the earliest

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from meshcut.arrays import Floats, Ints
+from meshcut.elimination.lists import Lists, push, remaining
 from meshcut.model.graph import signed_forest
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.jit import formula, kernel
@@ -66,23 +67,16 @@ def narrow_part(edges: Ints, readiness: Floats, most_entries: float, budget: Bud
 
 
 def growing_parts(count: int, edges: Ints) -> Iterator[tuple[int, Ints]]:
-    """Sizes and edges of some subgraphs of a huge graph. One that is too wide spares its search."""
-    size = _FIRST_PART
-    if count <= 2 * size:
-        return
-    visited = signed_forest(count, edges, np.ones(len(edges))).order
+    """Sizes and edges of subgraphs, and last the whole. One that is too wide spares the rest."""
+    if count > 2 * (size := _FIRST_PART):
+        visited = signed_forest(count, edges, np.ones(len(edges))).order
     while 2 * size < count:
         renamed = np.full(count, -1)
         renamed[np.sort(visited[:size])] = np.arange(size)
         ends = renamed[edges]
         yield size, ends[(ends[:, 0] >= 0) & (ends[:, 1] >= 0)]
         size *= 8
-
-
-def banded_order(count: int, edges: Ints) -> Ints:
-    """Order the variables as a front that sweeps across, which on a lattice beats greedy orders."""
-    graph = sparse.csr_array((np.ones(len(edges)), tuple(edges.T)), shape=(count, count))
-    return reverse_cuthill_mckee(graph).astype(np.int64)
+    yield count, edges
 
 
 def _rankings(count: int, edges: Ints) -> Iterator[tuple[Ints, bool]]:
@@ -90,7 +84,9 @@ def _rankings(count: int, edges: Ints) -> Iterator[tuple[Ints, bool]]:
     yield np.arange(count), True
     if not len(edges):
         return
-    yield banded_order(count, edges), False
+    # A front that sweeps across the graph beats greedy orders on a lattice.
+    graph = sparse.csr_array((np.ones(len(edges)), tuple(edges.T)), shape=(count, count))
+    yield reverse_cuthill_mckee(graph).astype(np.int64), False
     yield np.arange(count), False
     generator = np.random.default_rng(0)
     for _ in range(_MOST_SHUFFLES if count <= _LARGEST_SHUFFLED else 0):
@@ -103,29 +99,11 @@ def _pair(a: int, b: int) -> int:
 
 
 @formula
-def _link(a: int, b: int, head: Ints, degree: Ints, lists: list[int], linked: set[int]) -> None:
-    """`lists` holds the linked lists of neighbours, as cells (neighbour, next cell)."""
+def _link(a: int, b: int, neighbours: Lists, degree: Ints, linked: set[int]) -> None:
     linked.add(_pair(a, b))
     for here, there in ((a, b), (b, a)):
-        lists.append(there)
-        lists.append(head[here])
-        head[here] = len(lists) - 2
+        push(neighbours, here, there)
         degree[here] += 1
-
-
-@kernel
-def _neighbours(i: int, head: Ints, degree: Ints, lists: list[int], found: Ints) -> None:
-    """List the neighbours that remain, and unlink the eliminated, whose degree is −1."""
-    count, cell, previous = 0, head[i], -1
-    while cell >= 0:
-        if degree[lists[cell]] >= 0:
-            found[count], previous = lists[cell], cell
-            count += 1
-        elif previous < 0:
-            head[i] = lists[cell + 1]
-        else:
-            lists[previous + 1] = lists[cell + 1]
-        cell = lists[cell + 1]
 
 
 @kernel
@@ -136,13 +114,11 @@ def _eliminate(edges: Ints, rules: _Rules, order: Ints, widths: Ints) -> bool:
     and 1 otherwise.
     """
     count, by_fill = len(order), rules.by_fill
-    head, score = np.full(count, -1), np.full(count, -1)
-    degree, around, nearby = np.full(count, 0), np.full(count, 0), np.full(count, 0)
-    lists, heap, linked = [count][:0], [count][:0], {-count}  # for their types
+    step_of, score = np.full(count, -1), np.full(count, -1)
+    degree, around, nearby = np.full(count, 0), np.arange(count), np.full(count, 0)
+    neighbours, heap, linked = Lists(np.full(count, -1), [count][:0]), [count][:0], {-count}
     for e in range(len(edges)):
-        _link(edges[e, 0], edges[e, 1], head, degree, lists, linked)
-    for i in range(count):
-        around[i] = i
+        _link(edges[e, 0], edges[e, 1], neighbours, degree, linked)
     width, cost = count, 0.0
     for step in range(count):
         for i in around[:width]:
@@ -154,23 +130,20 @@ def _eliminate(edges: Ints, rules: _Rules, order: Ints, widths: Ints) -> bool:
                 continue
             score[i] = 0 if by_fill or degree[i] <= 1 else 1
             if by_fill:
-                _neighbours(i, head, degree, lists, nearby)
+                remaining(neighbours, i, step_of, nearby)
                 for a in range(degree[i]):
                     for b in range(a):
                         score[i] += _pair(nearby[a], nearby[b]) not in linked
             heapq.heappush(heap, score[i] * count + i)
-        chosen = -1
-        while len(heap) and chosen < 0:
-            key = heapq.heappop(heap)
-            if score[key % count] == key // count:
-                chosen = key % count
+        while len(heap) and score[heap[0] % count] != heap[0] // count:
+            heapq.heappop(heap)
+        chosen = heapq.heappop(heap) % count if len(heap) else -1
         width = degree[chosen]
         cost += 2.0 ** min(width, WIDEST)
         if chosen < 0 or cost >= rules.to_beat:
             return False
-        _neighbours(chosen, head, degree, lists, around)
-        order[step], widths[step] = chosen, width
-        degree[chosen] = score[chosen] = -1
+        remaining(neighbours, chosen, step_of, around)
+        order[step], widths[step], step_of[chosen], score[chosen] = chosen, width, step, -1
         for i in around[:width]:
             degree[i] -= 1
             score[i] = -1
@@ -181,10 +154,9 @@ def _eliminate(edges: Ints, rules: _Rules, order: Ints, widths: Ints) -> bool:
                     continue
                 if by_fill:  # their common neighbours have one edge fewer to add
                     few, many = (i, j) if degree[i] < degree[j] else (j, i)
-                    _neighbours(few, head, degree, lists, nearby)
-                    for common in nearby[: degree[few]]:
+                    for common in nearby[: remaining(neighbours, few, step_of, nearby)]:
                         if score[common] > 0 and _pair(common, many) in linked:
                             score[common] -= 1
                             heapq.heappush(heap, score[common] * count + common)
-                _link(i, j, head, degree, lists, linked)
+                _link(i, j, neighbours, degree, linked)
     return True

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,20 +11,24 @@ from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats, Ints, starts
 from meshcut.elimination import tables
 from meshcut.elimination.buckets import Buckets, plan_buckets
 from meshcut.elimination.order import best_order, growing_parts
-from meshcut.elimination.tables import NEVER, Messages, Terms, message_of
+from meshcut.elimination.tables import Tables, message_of
 from meshcut.model.potential import Potential
 from meshcut.runtime.budget import Budget
-from meshcut.runtime.jit import kernel
+from meshcut.runtime.jit import in_place, kernel
 
 _ENTRIES_BETWEEN_POLLS = 1 << 22
 _OVERHEAD_OF_A_BUCKET = 64  # in entries
 
+# What a pass may keep for each entry of each message. Each is its size in bytes.
+NOTHING, CHOICES, LOGITS = 0, 1, 8
 
-class Scales(NamedTuple):
-    """For each bucket: what was subtracted from its message, and how far that then reached."""
 
-    taken: Floats
-    depth: Floats
+class Kept(NamedTuple):
+    """For each state of a bucket's members, from `at[k]` on: its variable's logit or best state."""
+
+    at: Ints
+    logits: Floats
+    choices: Flags
 
 
 class Sum(NamedTuple):
@@ -34,16 +38,7 @@ class Sum(NamedTuple):
     error: float
 
 
-def terms_of(potential: Potential, buckets: Buckets) -> Terms:
-    """Write the fields and weights as tables whose largest entry is 0."""
-    fields = potential.theta / np.bincount(buckets.variable, minlength=potential.size)
-    singles = np.minimum(np.outer(fields[buckets.variable], (-1, 1)), 0)
-    pairs = np.minimum(potential.weights[:, None, None] * np.array([[-1, -1], [-1, 1]]), 0)
-    pairs[potential.forbidden] = NEVER
-    return Terms(singles, pairs)
-
-
-def total_of(potential: Potential, buckets: Buckets, scales: Scales, extra: Floats) -> Sum:
+def total_of(potential: Potential, buckets: Buckets, work: Tables, extra: Floats | float) -> Sum:
     """The result of a pass. `extra` is the size of whatever else was added to each table.
 
     An entry is a sum of the bucket's inputs, so it errs by their number times their sizes, and a
@@ -53,20 +48,13 @@ def total_of(potential: Potential, buckets: Buckets, scales: Scales, extra: Floa
     parents = np.repeat(np.arange(count), np.diff(buckets.child_start))
     homes = np.repeat(np.arange(count), buckets.widths)[slots >= 0]
     sizes = 1 + extra + np.abs(potential.theta)[buckets.variable]
-    sizes += np.bincount(parents, scales.depth[buckets.children], count)
+    sizes += np.bincount(parents, work.depth[buckets.children], count)
     sizes += np.bincount(homes, np.abs(potential.weights)[slots[slots >= 0] >> 1], count)
     inputs = np.diff(buckets.child_start) + np.bincount(homes, minlength=count)
     tops = np.maximum(potential.theta, 0), np.maximum(potential.weights, 0)
-    value = math.fsum(np.concatenate([[potential.offset], *tops, scales.taken]))
-    return Sum(
-        value, potential.error + UNIT_ROUNDOFF * float((inputs + 24) @ sizes + 4 * abs(value) + 1)
-    )
-
-
-def messages_at(buckets: Buckets, at: Ints) -> Messages:
-    sizes = 1 << buckets.widths
-    values, table = np.empty((at + sizes).max(initial=0)), np.empty(2 * sizes.max(initial=0))
-    return Messages(at, values, table, np.empty(tables.BLOCK, dtype=np.int64))
+    value = math.fsum(np.concatenate([[potential.offset], *tops, work.taken]))
+    rounding = UNIT_ROUNDOFF * float((inputs + 24) @ sizes + 4 * abs(value) + 1)
+    return Sum(value, potential.error + rounding)
 
 
 def runs(entries: Floats, budget: Budget, backwards: bool = False) -> Iterator[tuple[int, int]]:
@@ -88,11 +76,8 @@ def bytes_needed(buckets: Buckets, kept: int) -> float:
 def whole_buckets(
     potential: Potential, most_entries: float, kept: int, budget: Budget
 ) -> Buckets | None:
-    """Plan an exact pass, or return None if no order fits this much work and the memory.
-
-    `kept` is the number of bytes that the pass stores for each entry of each message.
-    """
-    for part in *growing_parts(potential.size, potential.edges), (potential.size, potential.edges):
+    """Plan an exact pass, or return None if no order fits this much work and the memory."""
+    for part in growing_parts(potential.size, potential.edges):
         if (order := best_order(*part, budget, most_entries)) is None:
             return None
     assert order is not None
@@ -100,43 +85,34 @@ def whole_buckets(
     return buckets if bytes_needed(buckets, kept) <= budget.memory else None
 
 
-def log_z(potential: Potential, buckets: Buckets, budget: Budget) -> Sum:
-    """Return the exact log Z. For `whole_buckets`, `kept` is 0."""
-    nowhere = np.zeros(len(buckets.variable), dtype=np.int64)
-    return _sum_up(potential, buckets, nowhere, np.empty(0), budget)[0]
+def collect(
+    potential: Potential, buckets: Buckets, keep: int, budget: Budget
+) -> tuple[Sum, Tables, Kept]:
+    """Eliminate every variable. The total is log Z, or the best score if `keep` is `CHOICES`."""
+    work = tables.tables_of(potential, buckets, _reused_places(buckets))
+    at = starts((1 << buckets.widths) * (keep != NOTHING))
+    logits = np.empty(0 if keep == CHOICES else max(at[-1], len(work.table) // 2))
+    kept = Kept(at, logits, np.empty(at[-1] if keep == CHOICES else 0, dtype=np.bool_))
+    for first, last in runs(buckets.entries, budget):
+        _collect(buckets, work, kept, first, last)
+    return total_of(potential, buckets, work, 0.0), work, kept
 
 
 def marginals(potential: Potential, buckets: Buckets, budget: Budget) -> tuple[Sum, Floats, Floats]:
-    """Return log Z, each variable's two probabilities, and each edge's table. `kept` is 8."""
-    at = starts(1 << buckets.widths)
-    logits = np.empty(at[-1])
-    total, messages = _sum_up(potential, buckets, at, logits, budget)
+    """Return log Z, each variable's two probabilities, and each edge's table."""
+    total, work, kept = collect(potential, buckets, LOGITS, budget)
     singles, pairs = np.empty((potential.size, 2)), np.empty((len(potential.edges), 2, 2))
     for first, last in runs(buckets.entries, budget, backwards=True):
-        _distribute(buckets, messages, at, logits, singles, pairs, first, last)
-    return total, singles, pairs
+        _distribute(buckets, work, kept, singles, pairs, first, last)
+    return total, singles / (singles[:, :1] + singles[:, 1:]), pairs
 
 
 def best_state(potential: Potential, buckets: Buckets, budget: Budget) -> tuple[Flags, float]:
-    """Return a best state, and the most that rounding can leave its score short. `kept` is 1."""
-    terms, messages = terms_of(potential, buckets), messages_at(buckets, _reused_places(buckets))
-    at, scales = starts(1 << buckets.widths), Scales(*np.zeros((2, potential.size)))
-    choices, state = np.empty(at[-1], dtype=np.bool_), np.empty(potential.size, dtype=np.bool_)
-    for first, last in runs(buckets.entries, budget):
-        _maximise(buckets, terms, messages, at, choices, scales, first, last)
-    _choose(buckets, at, choices, np.zeros(potential.size, dtype=np.int64), state)
-    return state, 2 * total_of(potential, buckets, scales, np.zeros(potential.size)).error
-
-
-def _sum_up(
-    potential: Potential, buckets: Buckets, at: Ints, logits: Floats, budget: Budget
-) -> tuple[Sum, Messages]:
-    terms, messages = terms_of(potential, buckets), messages_at(buckets, _reused_places(buckets))
-    scales = Scales(*np.zeros((2, potential.size)))
-    kept = logits if len(logits) else np.empty(len(messages.table) // 2)
-    for first, last in runs(buckets.entries, budget):
-        _collect(buckets, terms, messages, at, kept, scales, first, last)
-    return total_of(potential, buckets, scales, np.zeros(potential.size)), messages
+    """Return a best state, and the most that rounding can leave its score short."""
+    total, _, kept = collect(potential, buckets, CHOICES, budget)
+    state, entry = np.empty(potential.size, dtype=np.bool_), np.zeros_like(buckets.variable)
+    trace_back(buckets, kept.at, kept.choices, np.zeros(potential.size), entry, state)
+    return state, 2 * total.error
 
 
 @kernel
@@ -157,52 +133,42 @@ def _reused_places(buckets: Buckets) -> Ints:
 
 
 @kernel
-def _collect(
-    buckets: Buckets, terms: Terms, messages: Messages, at: Ints, logits: Floats, scales: Scales,
-    first: int, last: int,
-) -> None:  # fmt: skip
+def _collect(buckets: Buckets, work: Tables, kept: Kept, first: int, last: int) -> None:
     for k in range(first, last):
-        table = tables.assemble(buckets, terms, messages, k)
-        message = message_of(buckets, messages.at, messages.values, k)
-        tables.sum_out(table, 1.0, message, message_of(buckets, at, logits, k))
-        scales.taken[k], scales.depth[k] = tables.lower_to_zero(message)
+        table = tables.assemble(buckets, work, k)
+        message = message_of(buckets, work.at, work.messages, k)
+        if len(kept.choices):
+            chosen = kept.choices[kept.at[k] :]
+            for index in range(len(message)):
+                off, on = table[2 * index], table[2 * index + 1]
+                message[index], chosen[index] = on if on > off else off, on > off
+        else:
+            tables.sum_out(table, 1.0, message, message_of(buckets, kept.at, kept.logits, k))
+        work.taken[k], work.depth[k] = tables.lower_to_zero(message)
 
 
 @kernel
 def _distribute(
-    buckets: Buckets, beliefs: Messages, at: Ints, logits: Floats, singles: Floats, pairs: Floats,
-    first: int, last: int,
-) -> None:  # fmt: skip
+    buckets: Buckets, work: Tables, kept: Kept, singles: Floats, pairs: Floats, low: int, high: int
+) -> None:
     """Back from the roots, each message's place takes the probabilities of its members."""
-    table = beliefs.table
-    for k in range(last - 1, first - 1, -1):
-        belief = message_of(buckets, beliefs.at, beliefs.values, k)
-        if len(belief) == 1:
-            belief[0] = 1.0
-        tables.spread(belief, message_of(buckets, at, logits, k), table)
-        tables.take_apart(buckets, beliefs, k, pairs)
-        for state in range(2):
-            singles[buckets.variable[k], state] = table[state] / (table[0] + table[1])
+    for k in range(high - 1, low - 1, -1):
+        logits = message_of(buckets, kept.at, kept.logits, k)
+        tables.take_apart(buckets, work, work.messages, logits, k, pairs)
+        singles[buckets.variable[k], 0], singles[buckets.variable[k], 1] = work.table[:2]
 
 
-@kernel
-def _maximise(
-    buckets: Buckets, terms: Terms, messages: Messages, at: Ints, choices: Flags, scales: Scales,
-    first: int, last: int,
-) -> None:  # fmt: skip
-    for k in range(first, last):
-        table, chosen = tables.assemble(buckets, terms, messages, k), choices[at[k] :]
-        message = message_of(buckets, messages.at, messages.values, k)
-        for index in range(len(message)):
-            off, on = table[2 * index], table[2 * index + 1]
-            message[index], chosen[index] = on if on > off else off, on > off
-        scales.taken[k], scales.depth[k] = tables.lower_to_zero(message)
+@in_place
+def trace_back(
+    buckets: Buckets, at: Ints, kept: Any, thresholds: Floats, entry: Ints, state: Any
+) -> None:
+    """Back from the roots, set each variable to whether its kept entry is above its threshold.
 
-
-@kernel
-def _choose(buckets: Buckets, at: Ints, choices: Flags, entry: Ints, state: Flags) -> None:
-    """Back from the roots, each bucket tells its children which entry of their messages holds."""
+    Choices against 0 give a best state, and logits against logistic noise give an exact draw.
+    Each bucket tells its children which `entry` of theirs holds. That of a root must be 0.
+    """
     for k in range(len(state) - 1, -1, -1):
-        chosen = state[buckets.variable[k]] = choices[at[k] + entry[k]]
-        for child in buckets.children[buckets.child_start[k] : buckets.child_start[k + 1]]:
+        chosen = state[buckets.variable[k]] = kept[at[k] + entry[k]] > thresholds[k]
+        for place in range(buckets.child_start[k], buckets.child_start[k + 1]):
+            child = buckets.children[place]
             entry[child] = tables.packed(2 * entry[k] + chosen, buckets.masks[child])

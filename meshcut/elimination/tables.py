@@ -7,27 +7,36 @@ import numpy as np
 from meshcut.arrays import Floats, Ints
 from meshcut.elimination.buckets import Buckets
 from meshcut.elimination.elementary import bits_of, exp, from_bits, log
-from meshcut.runtime.jit import formula, kernel
+from meshcut.model.potential import Potential
+from meshcut.runtime.jit import formula, in_place, kernel
 
 # The log of a forbidden entry. Unlike −∞ it gives no NaN, and no sum of parameters comes near it.
 NEVER = -1e200
-BLOCK = 256
+_BLOCK = 256
 
 
-class Terms(NamedTuple):
-    """The logs that the tables add up. Each term's largest entry is 0, so none swallows another."""
+class Tables(NamedTuple):
+    """What a pass reads and writes. Each term's largest entry is 0, so none swallows another."""
 
     singles: Floats  # shape (buckets, 2); a variable's mini-buckets share its field equally
     pairs: Floats  # shape (m, 2, 2)
+    at: Ints  # where each bucket's message starts
+    messages: Floats
+    taken: Floats  # what was subtracted from each message
+    depth: Floats  # how far below 0 each message then reached
+    table: Floats  # scratch, for the bucket in hand
+    low: Ints  # scratch, for `exchange`
 
 
-class Messages(NamedTuple):
-    """Bucket k's message starts at `values[at[k]]`. `table` and `low` are scratch."""
-
-    at: Ints
-    values: Floats
-    table: Floats
-    low: Ints
+def tables_of(potential: Potential, buckets: Buckets, at: Ints) -> Tables:
+    """Write the fields and weights as tables of logs, and make room for messages at `at`."""
+    fields = potential.theta / np.bincount(buckets.variable, minlength=potential.size)
+    singles = np.minimum(np.outer(fields[buckets.variable], (-1, 1)), 0)
+    pairs = np.minimum(potential.weights[:, None, None] * np.array([[-1, -1], [-1, 1]]), 0)
+    pairs[potential.forbidden] = NEVER
+    sizes, (taken, depth) = 1 << buckets.widths, np.zeros((2, len(at)))
+    messages, table = np.empty((at + sizes).max(initial=0)), np.empty(2 * sizes.max(initial=0))
+    return Tables(singles, pairs, at, messages, taken, depth, table, np.empty(_BLOCK, np.int64))
 
 
 @formula
@@ -47,10 +56,10 @@ def packed(index: int, mask: int) -> int:
     return result
 
 
-@kernel
+@in_place
 def exchange(table: Floats, part: Floats, mask: int, low: Ints, inward: bool) -> None:
     """Add a table on the mask's bits to each entry (inward), or each entry to that table."""
-    block = min(len(table), BLOCK)
+    block = min(len(table), _BLOCK)
     is_run = mask & (block - 1) == block - 1
     size = step = 1
     low[0] = 0
@@ -75,15 +84,15 @@ def exchange(table: Floats, part: Floats, mask: int, low: Ints, inward: bool) ->
 
 
 @kernel
-def assemble(buckets: Buckets, terms: Terms, messages: Messages, k: int) -> Floats:
+def assemble(buckets: Buckets, work: Tables, k: int) -> Floats:
     """The table doubles for each member, and takes each message as soon as it has its bits."""
-    table, size, place = messages.table, 2, buckets.child_start[k]
-    table[0], table[1] = terms.singles[k, 0], terms.singles[k, 1]
+    table, size, place = work.table, 2, buckets.child_start[k]
+    table[0], table[1] = work.singles[k, 0], work.singles[k, 1]
     for slot in range(buckets.slot_start[k], buckets.slot_start[k + 1] + 1):
         while place < buckets.child_start[k + 1] and buckets.masks[buckets.children[place]] < size:
             child, place = buckets.children[place], place + 1
-            message = message_of(buckets, messages.at, messages.values, child)
-            exchange(table[:size], message, buckets.masks[child], messages.low, size > 0)
+            message = message_of(buckets, work.at, work.messages, child)
+            exchange(table[:size], message, buckets.masks[child], work.low, size > 0)
         if slot == buckets.slot_start[k + 1]:
             break
         end, lower, upper = buckets.slot_end[slot], table[:size], table[size : 2 * size]
@@ -92,8 +101,8 @@ def assemble(buckets: Buckets, terms: Terms, messages: Messages, k: int) -> Floa
                 upper[index] = lower[index]
         else:
             e, flip = end >> 1, end & 1
-            neither, both = terms.pairs[e, 0, 0], terms.pairs[e, 1, 1]
-            own, member = terms.pairs[e, 1 - flip, flip], terms.pairs[e, flip, 1 - flip]
+            neither, both = work.pairs[e, 0, 0], work.pairs[e, 1, 1]
+            own, member = work.pairs[e, 1 - flip, flip], work.pairs[e, flip, 1 - flip]
             for index in range(size):
                 upper[index] = lower[index] + (both if index & 1 else member)
                 lower[index] += own if index & 1 else neither
@@ -132,32 +141,32 @@ def lower_to_zero(logs: Floats) -> tuple[float, float]:
     return largest, from_bits(depth)
 
 
-@kernel
-def spread(probabilities: Floats, logits: Floats, table: Floats) -> None:
-    """The joint probabilities, from the members' and from the variable's conditional logits."""
+@in_place
+def take_apart(
+    buckets: Buckets, work: Tables, beliefs: Floats, logits: Floats, k: int, pairs: Floats
+) -> None:
+    """`assemble` in reverse, from the members' probabilities and the variable's conditional logits.
+
+    `beliefs` is laid out like the messages, and gets the children's probabilities. `pairs` gets
+    the edges', unless it is empty. The variable's two are left at the start of the table.
+    """
+    table, place = work.table, buckets.child_start[k + 1]
+    of_members = message_of(buckets, work.at, beliefs, k)
+    if len(of_members) == 1:
+        of_members[0] = 1.0
     for index in range(len(logits)):
         odds = exp(-abs(logits[index]))
-        likelier = probabilities[index] / (1 + odds)
+        likelier = of_members[index] / (1 + odds)
         table[2 * index] = likelier * odds if logits[index] > 0 else likelier
         table[2 * index + 1] = likelier if logits[index] > 0 else likelier * odds
-
-
-@kernel
-def take_apart(buckets: Buckets, beliefs: Messages, k: int, pairs: Floats) -> None:
-    """`assemble` in reverse, on probabilities: the children's, the edges', and the variable's.
-
-    The variable's two are left at the start of the table. `pairs` may be empty.
-    """
-    table, place = beliefs.table, buckets.child_start[k + 1]
-    size = 2 << (buckets.slot_start[k + 1] - buckets.slot_start[k])
+    size = 2 * len(logits)
     for slot in range(buckets.slot_start[k + 1] - 1, buckets.slot_start[k] - 2, -1):
         half = size // 2
         while place > buckets.child_start[k] and buckets.masks[buckets.children[place - 1]] >= half:
             child, place = buckets.children[place - 1], place - 1
-            belief = message_of(buckets, beliefs.at, beliefs.values, child)
-            for index in range(len(belief)):
-                belief[index] = 0.0
-            exchange(table[:size], belief, buckets.masks[child], beliefs.low, size < 0)
+            belief = message_of(buckets, work.at, beliefs, child)
+            belief.fill(0.0)
+            exchange(table[:size], belief, buckets.masks[child], work.low, size < 0)
         if half == 1:
             break
         end, lower, upper = buckets.slot_end[slot], table[:half], table[half:size]

@@ -11,8 +11,8 @@ from meshcut.elimination import tables
 from meshcut.elimination.buckets import Buckets, plan_buckets
 from meshcut.elimination.elementary import exp, log
 from meshcut.elimination.order import WIDEST
-from meshcut.elimination.passes import Scales, messages_at, runs, terms_of, total_of
-from meshcut.elimination.tables import NEVER, Messages, Terms, message_of
+from meshcut.elimination.passes import runs, total_of
+from meshcut.elimination.tables import NEVER, Tables, message_of
 from meshcut.model.potential import Potential
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.jit import kernel
@@ -35,13 +35,9 @@ class _Splits(NamedTuple):
     shifts: Floats
     margins: Floats  # scratch, like the shifts
     sizes: Floats  # the largest entry of each shift
-
-
-class _Pass(NamedTuple):
-    """What one pass leaves for the next. `returned` is weight × log belief − message."""
-
+    # Each pass leaves these for the next. The first two are laid out like the messages.
     logits: Floats
-    returned: Floats
+    returned: Floats  # weight × log belief − message
     entropies: Floats
 
 
@@ -71,14 +67,14 @@ def upper_bounds(
 ) -> Iterator[float]:
     """Yield a bound on T log Σ exp(score/T) for each temperature T, from one pass each."""
     count, at = len(buckets.variable), starts(1 << buckets.widths)
-    terms, messages = terms_of(potential, buckets), messages_at(buckets, at[:-1])
+    work = tables.tables_of(potential, buckets, at[:-1])
     first, per_step = buckets.step_start[:-1], np.diff(buckets.step_start)
     together = np.repeat(per_step, per_step)
     shift_at = starts(np.where(together > 1, 1 << np.bitwise_count(buckets.shared).astype(int), 0))
-    shifts, margins = np.zeros((2, shift_at[-1]))
-    splits = _Splits(np.ones(count), shift_at, shifts, margins, np.zeros(count))
-    left = _Pass(np.empty(at[-1]), np.zeros(at[-1]), np.zeros(count))
-    scales, work = Scales(*np.zeros((2, count))), np.add.reduceat(buckets.entries, first)
+    (shifts, margins), (logits, returned) = np.zeros((2, shift_at[-1])), np.zeros((2, at[-1]))
+    weights, sizes, entropies = np.zeros((3, count))
+    splits = _Splits(weights, shift_at, shifts, margins, sizes, logits, returned, entropies)
+    entries = np.add.reduceat(buckets.entries, first)
     shares, last, stride = np.ones(count), np.inf, 1.0
 
     def step_sums(values: Floats) -> Floats:
@@ -87,37 +83,35 @@ def upper_bounds(
     for temperature in temperatures:
         rounded_up = 1 + 2 * UNIT_ROUNDOFF * (together + 4) * (together > 1)
         shares /= step_sums(shares)
-        splits.weights[:] = temperature * shares * rounded_up
-        for low, high in runs(work, budget):
-            _collect(buckets, terms, messages, splits, left, scales, stride, low, high)
-        total = total_of(potential, buckets, scales, step_sums(splits.sizes) + temperature)
+        weights[:] = temperature * shares * rounded_up
+        for low, high in runs(entries, budget):
+            _collect(buckets, work, splits, stride, low, high)
+        total = total_of(potential, buckets, work, step_sums(sizes) + temperature)
         bound = total.value + total.error
         yield bound
         last, stride = bound, stride / 2 if bound > last else min(1.1 * stride, 1.0)
-        for low, high in runs(work, budget, backwards=True):
-            _distribute(buckets, messages, splits, left, low, high)
+        for low, high in runs(entries, budget, backwards=True):
+            _distribute(buckets, work, splits, low, high)
         # The bound's slope in a weight is that mini-bucket's conditional entropy.
-        mean = step_sums(shares * left.entropies)
-        slopes = (left.entropies - mean) / (mean + 0.5)
+        mean = step_sums(shares * entropies)
+        slopes = (entropies - mean) / (mean + 0.5)
         changed = shares * np.exp(-_WEIGHT_STEP * stride * np.clip(slopes, -1, 1))
         shares = np.maximum(changed, _LEAST_WEIGHT / together)
 
 
 @kernel
-def _shifted(buckets: Buckets, terms: Terms, messages: Messages, splits: _Splits, k: int) -> Floats:
-    table, shift = tables.assemble(buckets, terms, messages, k), splits.shifts[splits.at[k] :]
+def _shifted(buckets: Buckets, work: Tables, splits: _Splits, k: int) -> Floats:
+    table, shift = tables.assemble(buckets, work, k), splits.shifts[splits.at[k] :]
     if splits.at[k + 1] > splits.at[k]:
-        tables.exchange(table, shift, buckets.shared[k], messages.low, k >= 0)
+        tables.exchange(table, shift, buckets.shared[k], work.low, k >= 0)
     return table
 
 
 @kernel
-def _find_margin(
-    buckets: Buckets, terms: Terms, messages: Messages, splits: _Splits, left: _Pass, k: int
-) -> None:
+def _find_margin(buckets: Buckets, work: Tables, splits: _Splits, k: int) -> None:
     """The logs of the mini-bucket's belief on the shared variables, up to a constant."""
-    table, sharpness = _shifted(buckets, terms, messages, splits, k), 1 / splits.weights[k]
-    returned = message_of(buckets, messages.at, left.returned, k)
+    table, sharpness = _shifted(buckets, work, splits, k), 1 / splits.weights[k]
+    returned = message_of(buckets, work.at, splits.returned, k)
     for index in range(len(returned)):
         table[2 * index] += returned[index]
         table[2 * index + 1] += returned[index]
@@ -125,9 +119,8 @@ def _find_margin(
     for index in range(len(table)):
         table[index] = exp(table[index] * sharpness)
     margin = splits.margins[splits.at[k] : splits.at[k + 1]]
-    for index in range(len(margin)):
-        margin[index] = _LEAST_PROBABILITY
-    tables.exchange(table, margin, buckets.shared[k], messages.low, k < 0)
+    margin.fill(_LEAST_PROBABILITY)
+    tables.exchange(table, margin, buckets.shared[k], work.low, k < 0)
     for index in range(len(margin)):
         margin[index] = log(margin[index])
 
@@ -153,46 +146,36 @@ def _match(splits: _Splits, first: int, last: int, stride: float) -> None:
 
 @kernel
 def _collect(
-    buckets: Buckets, terms: Terms, messages: Messages, splits: _Splits, left: _Pass,
-    scales: Scales, stride: float, low: int, high: int,
-) -> None:  # fmt: skip
+    buckets: Buckets, work: Tables, splits: _Splits, stride: float, low: int, high: int
+) -> None:
     for step in range(low, high):
         first, last = buckets.step_start[step], buckets.step_start[step + 1]
         if last > first + 1:
             for k in range(first, last):
-                _find_margin(buckets, terms, messages, splits, left, k)
+                _find_margin(buckets, work, splits, k)
             _match(splits, first, last, _SHIFT_STEP * stride)
         for k in range(first, last):
-            table = _shifted(buckets, terms, messages, splits, k)
-            message = message_of(buckets, messages.at, messages.values, k)
-            logits = message_of(buckets, messages.at, left.logits, k)
+            table = _shifted(buckets, work, splits, k)
+            message = message_of(buckets, work.at, work.messages, k)
+            logits = message_of(buckets, work.at, splits.logits, k)
             tables.sum_out(table, splits.weights[k], message, logits)
-            scales.taken[k], scales.depth[k] = tables.lower_to_zero(message)
+            work.taken[k], work.depth[k] = tables.lower_to_zero(message)
 
 
 @kernel
-def _distribute(
-    buckets: Buckets, messages: Messages, splits: _Splits, left: _Pass, low: int, high: int
-) -> None:
-    beliefs = Messages(messages.at, left.returned, messages.table, messages.low)
-    table, no_pairs = messages.table, np.empty((0, 2, 2))
+def _distribute(buckets: Buckets, work: Tables, splits: _Splits, low: int, high: int) -> None:
+    table, no_pairs = work.table, np.empty((0, 2, 2))
     for k in range(buckets.step_start[high] - 1, buckets.step_start[low] - 1, -1):
-        belief = message_of(buckets, messages.at, left.returned, k)
-        logits = message_of(buckets, messages.at, left.logits, k)
-        if len(belief) == 1:
-            belief[0] = 1.0
-        tables.spread(belief, logits, table)
-        tables.take_apart(buckets, beliefs, k, no_pairs)
+        belief = message_of(buckets, work.at, splits.returned, k)
+        logits = message_of(buckets, work.at, splits.logits, k)
+        tables.take_apart(buckets, work, splits.returned, logits, k, no_pairs)
         if splits.at[k + 1] == splits.at[k]:
             continue
         for index in range(len(belief)):
             odds = exp(-abs(logits[index]))
             table[index] = belief[index] * (log(1 + odds) + abs(logits[index]) * odds / (1 + odds))
-        entropy, weight = 0.0, splits.weights[k]
-        for index in range(len(belief)):
-            entropy += table[index]
-        left.entropies[k] = entropy
-        message = message_of(buckets, messages.at, messages.values, k)
+        splits.entropies[k], weight = table[: len(belief)].sum(), splits.weights[k]
+        message = message_of(buckets, work.at, work.messages, k)
         for index in range(len(belief)):
             returned = weight * log(belief[index] + _LEAST_PROBABILITY) - message[index]
             belief[index] = returned if message[index] > NEVER / 2 else NEVER

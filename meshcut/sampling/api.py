@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from meshcut.arrays import Flags, whole_number
 from meshcut.elimination.buckets import Buckets
-from meshcut.elimination.passes import whole_buckets
+from meshcut.elimination.passes import LOGITS, whole_buckets
 from meshcut.errors import ArgumentError, FrustratedError, LimitError
 from meshcut.model.core import UNOBSERVED, Model
 from meshcut.model.huge_terms import within_precision
@@ -18,7 +18,7 @@ from meshcut.runtime.bar import Counter, counting_up
 from meshcut.runtime.budget import Budget, Status, Stopped, describe_bytes
 from meshcut.runtime.machine import usable_cores
 from meshcut.runtime.threads import Threads
-from meshcut.sampling.backwards import BYTES_PER_ENTRY, Backwards
+from meshcut.sampling.backwards import Backwards
 from meshcut.sampling.coupling import Coupling
 
 _CHEAP_ENTRIES = 1 << 24  # elimination takes a tenth of a second, so no chains are tried
@@ -179,7 +179,7 @@ def _samplers(
     left = np.zeros_like(frustrated)
     for variables in filter(np.any, (frustrated, simple, ~frustrated & ~simple)):
         part = potential.part(variables)
-        buckets = whole_buckets(part, budget.memory / BYTES_PER_ENTRY, BYTES_PER_ENTRY, budget)
+        buckets = whole_buckets(part, budget.memory / LOGITS, LOGITS, budget)
         if variables is frustrated and buckets is None:
             raise FrustratedError(
                 "the model cannot be sampled exactly: it is frustrated, which rules out coupling "
@@ -193,7 +193,7 @@ def _samplers(
             left |= variables
         else:
             yield variables, Backwards(part, buckets, budget)
-            budget.memory -= BYTES_PER_ENTRY * buckets.entries.sum()
+            budget.memory -= LOGITS * buckets.entries.sum()
     if left.any():
         yield left, Coupling(potential.part(left))
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
-from meshcut.arrays import Floats
+from meshcut.arrays import Floats, Ints
 from meshcut.model.graph import adjacency
 from meshcut.model.implications import literal_graph
 from meshcut.model.potential import Potential
@@ -38,9 +38,7 @@ class Coupling:
 
     def __init__(self, potential: Potential) -> None:
         self._flipped = potential.forest.flipped
-        theta, edges, tables = _flipped_terms(potential)
-        self._merged_into = _equal_groups(potential.size, edges, tables)
-        self._conditionals = _conditionals(theta, edges, tables, self._merged_into)
+        self._merged_into, self._conditionals = _attractive_form(potential)
         self.work_per_sweep = potential.size + len(self._conditionals.pulls)
         # How far back the next draw starts. It changes the time that a draw takes, and not the
         # draw, so threads may share it without a lock.
@@ -83,8 +81,9 @@ class Coupling:
         return apart + 1 if apart < horizon else 0
 
 
-def _flipped_terms(potential: Potential) -> tuple[Floats, NDArray[np.int64], Floats]:
-    """The fields, the edges and their log tables. A flip only reorders a table, so none rounds."""
+def _attractive_form(potential: Potential) -> tuple[Ints, _Conditionals]:
+    """Each variable's group of equal ones, and the groups' conditionals after the flips."""
+    # A flip only reorders an edge's table of logs, so none rounds.
     flipped, edges = potential.forest.flipped, potential.edges
     tables = np.zeros((len(edges), 2, 2))
     tables[:, 1, 1] = potential.weights
@@ -92,32 +91,23 @@ def _flipped_terms(potential: Potential) -> tuple[Floats, NDArray[np.int64], Flo
     for end in (0, 1):
         turned = flipped[edges[:, end]]
         tables[turned] = np.flip(tables[turned], axis=1 + end)
-    return np.where(flipped, -potential.theta, potential.theta), edges, tables
-
-
-def _equal_groups(size: int, edges: NDArray[np.int64], tables: Floats) -> NDArray[np.int64]:
-    """Each variable's group. After the flips every constraint is an implication, x ≤ y."""
+    theta, groups = np.where(flipped, -potential.theta, potential.theta), np.arange(potential.size)
+    # Every constraint is now an implication, x ≤ y, and a cycle of those makes its variables equal.
     arrows = np.vstack([edges[np.isinf(tables[:, 1, 0])], edges[np.isinf(tables[:, 0, 1]), ::-1]])
-    if not len(arrows):
-        return np.arange(size)
-    groups = connected_components(literal_graph(size, *arrows.T), connection="strong")[1]
-    return np.asarray(groups, dtype=np.int64)
-
-
-def _conditionals(
-    theta: Floats, edges: NDArray[np.int64], tables: Floats, groups: NDArray[np.int64]
-) -> _Conditionals:
+    if len(arrows):
+        graph = literal_graph(potential.size, *arrows.T)
+        groups[:] = connected_components(graph, connection="strong")[1]
     edges, size = groups[edges], groups.max(initial=-1) + 1
     is_inside = edges[:, 0] == edges[:, 1]
     inside = tables[is_inside]
-    merged: Any = np.bincount(
-        np.append(groups, edges[is_inside, 0]), np.append(theta, inside[:, 1, 1] - inside[:, 0, 0])
-    )
+    fields = np.append(theta, inside[:, 1, 1] - inside[:, 0, 0])
+    merged: Any = np.bincount(np.append(groups, edges[is_inside, 0]), fields)
     edges, tables = edges[~is_inside], tables[~is_inside]
     pulls = np.stack([tables[:, 1] - tables[:, 0], tables[:, :, 1] - tables[:, :, 0]], axis=1)
     start, ends = adjacency(size, edges)
     neighbours = edges.ravel()[ends ^ 1].astype(np.uint32)
-    return _Conditionals(merged, start.view(np.uint64), neighbours, pulls.reshape(-1, 2)[ends])
+    pulls = pulls.reshape(-1, 2)[ends]
+    return groups, _Conditionals(merged, start.view(np.uint64), neighbours, pulls)
 
 
 @in_place

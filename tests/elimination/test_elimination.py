@@ -95,7 +95,7 @@ def test_the_rounding_of_a_sum_is_allowed_for(seed):
         ]
         log_z = mpmath.log(mpmath.fsum(map(mpmath.exp, scores)))
     potential = Potential.of(model)
-    found = passes.log_z(potential, planned(potential, 8), Budget())
+    found = passes.collect(potential, planned(potential, 8), passes.NOTHING, Budget())[0]
     assert 0 < abs(found.value - log_z) <= found.error < 1e-12 * 10.0 ** (seed % 6)
     assert next(weighted.upper_bounds(potential, planned(potential, 8), [1], Budget())) >= log_z
     half, zeros = np.full(6, 0.5), np.zeros(6, dtype=bool)
