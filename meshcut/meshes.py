@@ -10,15 +10,12 @@ With `epsilon`, the mesh optimum is within that many nats of the true optimum. E
 
 from meshcut.errors import ArgumentError
 from meshcut.recipes.boxes import checked_box
-from meshcut.recipes.first_order import AdaptiveMinsum, Minsum, Simple
-from meshcut.recipes.plan import Adaptive, MeshSize, checked_epsilon, checked_points
-from meshcut.recipes.second_order import Arcsine
-from meshcut.recipes.spacing import Uniform
+from meshcut.recipes.plan import Adaptive, MeshSize, Recipe, checked_epsilon, checked_points
 
 __all__ = ["MeshSize", "adaptive", "adaptive_minsum", "arcsine", "minsum", "simple", "uniform"]
 
 
-def uniform(points: int, *, box: str | None = "none") -> Uniform:
+def uniform(points: int, *, box: str | None = "none") -> Recipe:
     """A fixed number of points a variable, evenly spaced in q.
 
     Parameters
@@ -40,10 +37,10 @@ def uniform(points: int, *, box: str | None = "none") -> Uniform:
     >>> meshcut.meshes.uniform(5).size(model).points
     15
     """
-    return Uniform(checked_points(points), checked_box(box))
+    return Recipe("uniform", checked_box(box), points=checked_points(points))
 
 
-def simple(epsilon: float, *, box: str | None = "envelope") -> Simple:
+def simple(epsilon: float, *, box: str | None = "envelope") -> Recipe:
     """Weller and Jebara's (2014) simple mesh: each variable has an equal share of ε. Bethe only.
 
     A variable whose box has the width s, on which |∂F/∂q| ≤ D, gets ⌈n s D / 2ε⌉ even points.
@@ -67,10 +64,10 @@ def simple(epsilon: float, *, box: str | None = "envelope") -> Simple:
     >>> meshcut.meshes.simple(0.01, box="none").size(model).points
     1365
     """
-    return Simple(checked_epsilon(epsilon), checked_box(box))
+    return Recipe("simple", checked_box(box), checked_epsilon(epsilon))
 
 
-def minsum(epsilon: float, *, box: str | None = "envelope") -> Minsum:
+def minsum(epsilon: float, *, box: str | None = "envelope") -> Recipe:
     """Weller and Jebara's minsum mesh, which needs the fewest even points in all. Bethe only.
 
     Each variable's share of ε is in proportion to √(s D), with s and D as in `simple`.
@@ -92,10 +89,10 @@ def minsum(epsilon: float, *, box: str | None = "envelope") -> Minsum:
     >>> meshcut.meshes.minsum(0.01, box="none").size(model).points
     1224
     """
-    return Minsum(checked_epsilon(epsilon), checked_box(box))
+    return Recipe("minsum", checked_box(box), checked_epsilon(epsilon))
 
 
-def adaptive_minsum(epsilon: float, *, box: str | None = "envelope") -> AdaptiveMinsum:
+def adaptive_minsum(epsilon: float, *, box: str | None = "envelope") -> Recipe:
     """Minsum's shares of ε, with each point as far on as the slope bounds allow. Bethe only.
 
     Parameters
@@ -115,12 +112,12 @@ def adaptive_minsum(epsilon: float, *, box: str | None = "envelope") -> Adaptive
     >>> meshcut.meshes.adaptive_minsum(0.01, box="none").size(model).points
     457
     """
-    return AdaptiveMinsum(checked_epsilon(epsilon), checked_box(box))
+    return Recipe("adaptive-minsum", checked_box(box), checked_epsilon(epsilon))
 
 
 def arcsine(
     epsilon: float | None = None, *, points: int | None = None, box: str | None = "envelope"
-) -> Arcsine:
+) -> Recipe:
     """Points evenly spaced in arcsin √q, whose number grows only as 1/√ε.
 
     Parameters
@@ -144,11 +141,9 @@ def arcsine(
     """
     if (epsilon is None) == (points is None):
         raise ArgumentError("give the arcsine mesh exactly one of epsilon and points")
-    return Arcsine(
-        None if epsilon is None else checked_epsilon(epsilon),
-        None if points is None else checked_points(points),
-        checked_box(box),
-    )
+    if epsilon is None:
+        return Recipe("arcsine", checked_box(box), points=checked_points(points))
+    return Recipe("arcsine", checked_box(box), checked_epsilon(epsilon))
 
 
 def adaptive(epsilon: float) -> Adaptive:

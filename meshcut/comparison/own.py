@@ -12,12 +12,11 @@ from meshcut.arrays import Floats, finite_number, one_of
 from meshcut.baselines.result import Estimate
 from meshcut.comparison import METHODS
 from meshcut.comparison.rows import Row
-from meshcut.energy.objective import checked_marginals, free_energy
+from meshcut.energy.objective import checked_marginals
 from meshcut.errors import ArgumentError, MeshcutError
 from meshcut.formats.labels import note_order
 from meshcut.formats.marginals import read_marginals
 from meshcut.model.core import Model
-from meshcut.model.counting import Counting
 from meshcut.model.labels import pandas_index
 from meshcut.studies.inputs import several
 
@@ -45,7 +44,7 @@ def split_methods(methods: Any) -> tuple[Sequence[str], dict[str, Callable[..., 
                     "pass marginals as marginals={name: values}"
                 )
             else:
-                is_taken = str(name) in (*METHODS, "marginals", *functions)
+                is_taken = str(name) in (*METHODS, "samples", "marginals", *functions)
                 functions[f"{name} {len(functions) + 1}" if is_taken else str(name)] = method
     return names or (METHODS[:2] if functions else METHODS), functions
 
@@ -84,16 +83,16 @@ def given_marginals(name: str, values: Any, model: Model) -> Given:
         raise ArgumentError(f"{name}: {cause}") from None
 
 
-def takes_counting(function: Callable[..., Any]) -> bool:
-    with suppress(ValueError, TypeError):  # a compiled function may have no signature
+def takes_counting(function: Any) -> bool:
+    with suppress(ValueError, TypeError):  # None has no signature, nor may a compiled function
         return "counting" in inspect.signature(function).parameters
     return False
 
 
-def run_function(function: Callable[..., Any], model: Model, counting: Counting, row: Row) -> None:
+def run_function(function: Callable[..., Any], model: Model, row: Row) -> None:
     """It returns marginals, log Z, the pair (log Z, marginals), or an object that has them."""
     try:
-        answer = function(model, counting=counting) if row.uses_counting else function(model)
+        answer = function(model)
     except (MeshcutError, MemoryError):
         raise
     except Exception as error:  # the other rows may have taken hours
@@ -114,14 +113,3 @@ def run_function(function: Callable[..., Any], model: Model, counting: Counting,
     row.log_z = log_z
     if (converged := getattr(answer, "converged", None)) is not None:
         row.converged = bool(converged)
-
-
-def value_marginals(model: Model, counting: Counting, row: Row) -> None:
-    """Give a row that has only marginals −F there, as its log Z."""
-    assert row.result is not None
-    value = -free_energy(model, row.result.marginals, counting)
-    row.uses_counting = True
-    if math.isfinite(value):
-        row.log_z = value
-    else:
-        row.note = f"They break a hard constraint, so F is infinite. {row.note}".strip()

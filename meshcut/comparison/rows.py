@@ -1,18 +1,10 @@
-"""The rows of a comparison, and their errors."""
+"""The rows of a comparison."""
 
-import math
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from meshcut.arrays import Floats
 from meshcut.baselines.result import Estimate
 from meshcut.clamping.result import ClampedSolution
-from meshcut.energy.objective import free_energy
-from meshcut.errors import ArgumentError
-from meshcut.model.core import UNOBSERVED, Model
-from meshcut.model.counting import Counting
 from meshcut.solution import Solution
 
 INTERRUPTED = "Interrupted by Ctrl-C."
@@ -66,14 +58,6 @@ class Row:
 COLUMNS = tuple(field.name for field in fields(Row))
 
 
-class Point(NamedTuple):
-    """What errors are measured from."""
-
-    name: str
-    log_z: float
-    marginals: Floats
-
-
 def answered(rows: list[Row], method: str) -> list[Row]:
     """The method's rows that have a log Z."""
     return [row for row in rows if row.method == method and row.log_z is not None]
@@ -82,44 +66,6 @@ def answered(rows: list[Row], method: str) -> list[Row]:
 def result_of(rows: list[Row], method: str) -> Any:
     """The `Solution` or `Estimate` of a method that runs once, or None if it gave none."""
     return next((row.result for row in answered(rows, method)), None)
-
-
-def best_point(model: Model, counting: Counting, rows: list[Row], epsilon: float) -> Point | None:
-    """meshcut's point, unless its gap is open and another method's marginals have a lower F."""
-    if (solution := result_of(rows, "meshcut")) is None:
-        return None
-    best = Point("meshcut", solution.log_z, solution.marginals)
-    for row in rows if solution.gap > epsilon else []:
-        if row.result is not None and row.method != "meshcut":
-            try:
-                value = -free_energy(model, row.result.marginals, counting)
-            except ArgumentError:  # marginals that a method left outside [0, 1]
-                value = -math.inf
-            if value > best.log_z + NEGLIGIBLE:
-                best = Point(row.name, value, row.result.marginals)
-    return best
-
-
-def score(model: Model, rows: list[Row], optimum: Point | None) -> None:
-    """Fill in each row's errors, against the truth and the optimum, where those are known.
-
-    Exact samples stand in for exact marginals, and then every row has their standard error.
-    """
-    unobserved, truth = model.observed == UNOBSERVED, result_of(rows, "exact")
-    if sampled := next((row for row in rows if row.method == "samples" and row.result), None):
-        truth = sampled.result
-        for row in rows:
-            row.draws, row.standard_error = sampled.draws, sampled.standard_error
-    for suffix, reference in (("exact", truth), ("optimum", optimum)):
-        if reference is None:
-            continue
-        for row in rows:
-            if row.log_z is not None and not math.isnan(reference.log_z):
-                setattr(row, f"log_z_error_{suffix}", row.log_z - reference.log_z)
-            if row.result is not None and unobserved.any():
-                errors: Floats = np.abs(row.result.marginals - reference.marginals)[unobserved]
-                setattr(row, f"max_marginal_error_{suffix}", float(errors.max()))
-                setattr(row, f"mean_marginal_error_{suffix}", float(errors.mean()))
 
 
 def references(rows: list[Row]) -> tuple[str, str]:

@@ -2,20 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
 from meshcut.arrays import check_callback
 from meshcut.comparison.findings import findings
 from meshcut.comparison.own import Given, marginals_of_each
-from meshcut.comparison.plot import draw_bars
-from meshcut.comparison.rows import COLUMNS, Row, best_point, score
+from meshcut.comparison.plot import draw_bars, draw_spread
+from meshcut.comparison.rows import COLUMNS, Row
 from meshcut.comparison.runs import Clock, Runner, Settings, warm_up
-from meshcut.comparison.spread import draw_spread
-from meshcut.formats.plain_data import csv_lines, strict_json
+from meshcut.formats.plain_data import strict_json
 from meshcut.model.core import Model
-from meshcut.model.counting import Counting, trw_within
+from meshcut.model.counting import trw_within
 from meshcut.plotting import new_figure
 from meshcut.runtime.budget import Budget
 from meshcut.studies.inputs import named_countings, named_models
@@ -45,9 +44,7 @@ class Comparison(Report):
 
     rows: tuple[Row, ...]
     findings: tuple[str, ...]
-
-    def _csv(self) -> str:
-        return csv_lines([COLUMNS, *map(astuple, self.rows)])
+    _columns = COLUMNS
 
     def to_json(self) -> str:
         """One JSON object, with the rows under `methods`, and the `findings`.
@@ -160,18 +157,9 @@ def compare(
     [('meshcut', -0.36), ('exact', 0.0), ('mean_field', -0.6)]
     """
     check_callback(progress, "progress")
+    limits = time_limit, memory_limit, branch_limit
     settings = Settings(
-        methods=methods,
-        epsilon=epsilon,
-        schedules=schedules,
-        seeds=seeds,
-        damping=damping,
-        max_cycle=max_cycle,
-        clamps=clamps,
-        draws=draws,
-        time_limit=time_limit,
-        memory_limit=memory_limit,
-        branch_limit=branch_limit,
+        methods, epsilon, schedules, seeds, damping, max_cycle, clamps, draws, *limits
     )
     named = named_models(models, ())
     given = marginals_of_each(marginals, list(named.values()))
@@ -190,28 +178,18 @@ def run_all(
     warm_up(settings, any(model.kind == "frustrated" for model in models.values()))
     budget = Budget(settings.time_limit)
     trw = partial(trw_within, budget=budget)
-    plans = [
-        (name, Runner(model, settings, own), named_countings(counting, model, trw))
-        for (name, model), own in zip(models.items(), given, strict=True)
-    ]
-    runs = sum(runner.count_runs(len(countings)) for _, runner, countings in plans)
-    clock, rows, sentences = Clock(budget, runs, on_start), list[Row](), list[str]()
-    for name, runner, countings in plans:
-        for label, numbers in countings.items():
-            varied = [name] * (len(plans) > 1) + [label] * (len(countings) > 1)
+    countings = [named_countings(counting, model, trw) for model in models.values()]
+    clock, rows, sentences = Clock(settings, budget, list(map(len, countings))), [], []
+    for (name, model), own, choices in zip(models.items(), given, countings, strict=True):
+        runner = Runner(model, settings, own)
+        for label, numbers in choices.items():
+            varied = [name] * (len(models) > 1) + [label] * (len(choices) > 1)
             title = f"{', '.join(varied)}: " if varied else ""
-            group = runner.run(numbers, clock, title)
+            group = runner.run(numbers, clock, lambda run: on_start(title + run))  # noqa: B023
+            rho = numbers.edge if isinstance(numbers.edge, float) else math.inf
             for row in group:
-                row.model, row.counting, row.rho = name, label, _rho(numbers)
-            optimum = best_point(runner.model, numbers, group, settings.epsilon)
-            score(runner.model, group, optimum)
+                row.model, row.counting, row.rho = name, label, rho if math.isfinite(rho) else None
+            said = findings(model, numbers, group, settings.epsilon, budget)
+            sentences += [title + sentence for sentence in said]
             rows += group
-            if optimum is not None:
-                said = findings(runner.model, numbers, group, optimum, settings.epsilon, budget)
-                sentences += [title + sentence for sentence in said]
     return Comparison(tuple(rows), tuple(sentences))
-
-
-def _rho(counting: Counting) -> float | None:
-    edge = counting.edge
-    return edge if isinstance(edge, float) and math.isfinite(edge) else None

@@ -1,6 +1,6 @@
 """What users can ask of a recipe: its size for a model, and its points."""
 
-from abc import abstractmethod
+from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -9,10 +9,14 @@ from meshcut.arrays import Floats, positive_number, whole_number
 from meshcut.discrete.ishikawa import graph_size
 from meshcut.energy.problem import Problem, Reduction
 from meshcut.errors import ArgumentError, LimitError
-from meshcut.mesh.points import AdaptivePlan, MeshLayout, MeshPlan
+from meshcut.mesh.points import AdaptivePlan, MeshPlan
 from meshcut.model.constraints import require_unconstrained
 from meshcut.model.core import Model
 from meshcut.model.counting import BETHE, CountingLike, checked_counting
+from meshcut.recipes.boxes import find_box
+from meshcut.recipes.first_order import published_layout
+from meshcut.recipes.second_order import arcsine_layout
+from meshcut.recipes.spacing import Layout, distinct_counts
 from meshcut.runtime.budget import describe_bytes, memory_allowed
 
 # Within these, a count of arcs stays inside the range of a float.
@@ -41,23 +45,24 @@ class MeshSize(NamedTuple):
     exact: bool
 
 
-class BoxLayout(MeshLayout):
-    """A layout inside a box of logits that holds every minimiser."""
+@dataclass(frozen=True)
+class Recipe(MeshPlan):
+    """A mesh whose points follow from the model. Either `epsilon` or `points` sets how many."""
 
-    counted = True  # False where the counts are only predicted
+    name: str
+    box: str
+    epsilon: float = np.inf
+    points: int | None = None
 
-    def __init__(self, lo: Floats, hi: Floats, counts: Floats, promised: float = np.inf) -> None:
-        self.lo, self.hi = lo, hi
-        self.counts, self.promised_error, self.box = counts, promised, (lo, hi)
+    def _layout(self, problem: Problem) -> Layout:
+        if self.points:
+            box, spacing = find_box(problem, self.box), "q" if self.name == "uniform" else "angle"
+            return Layout(distinct_counts(self.points, *box), box, spacing)
+        if self.name == "arcsine":
+            return arcsine_layout(problem, *find_box(problem, self.box), self.epsilon)
+        return published_layout(problem, self.name, self.box, self.epsilon)
 
-
-class APrioriPlan(MeshPlan):
-    """A recipe whose points follow from the model, before anything is solved."""
-
-    @abstractmethod
-    def _layout(self, problem: Problem) -> BoxLayout: ...
-
-    def _laid_out(self, model: Model, counting: CountingLike) -> tuple[Reduction, BoxLayout]:
+    def _laid_out(self, model: Model, counting: CountingLike) -> tuple[Reduction, Layout]:
         require_unconstrained(model, "a mesh recipe")
         reduction = Reduction(model, checked_counting(counting, model))
         return reduction, self._layout(reduction.problem)

@@ -1,20 +1,15 @@
 """What each solve of a study may spend, and which rows a higher limit could improve."""
 
 import math
-from collections.abc import Container
 from typing import NamedTuple
 
 from meshcut.arrays import positive_number
-from meshcut.solution import Status
 from meshcut.studies.rows import TOO_LARGE, Row
 
 # Every error is measured from the reference, so a tight limit on the rows must not starve it.
 _LEAST_FOR_REFERENCE = {"time_limit": 5.0, "memory_limit": 1e8}
-_STOPPED_BY = {
-    Status.TIME_LIMIT.value: "time_limit",
-    Status.MEMORY_LIMIT.value: "memory_limit",
-    TOO_LARGE: "memory_limit",
-}
+# The limit behind each status of a row. A reference's statuses are the names of its limits.
+_STOPPED_BY = {TOO_LARGE: "memory_limit", **{name: name for name in _LEAST_FOR_REFERENCE}}
 
 
 class Limits(NamedTuple):
@@ -37,16 +32,18 @@ class Limits(NamedTuple):
         return Limits(**limits)
 
 
-def is_worth_repeating(row: Row, then: Limits, now: Limits, chosen: Container[str]) -> bool:
-    """Whether the row, or its reference, was stopped by a limit that is now higher.
+def is_final(sizes_only: bool, given: Limits, row: Row, then: Limits) -> bool:
+    """Whether a run with the `given` limits keeps a row that an earlier one finished under `then`.
 
-    A solved row is kept unless its reference's limit is among those `chosen` by the user.
+    It does not if the row, or its reference, was stopped by a limit that is now higher. The
+    reference's limit counts only if it was given, and does not just follow the rows'.
     """
-
-    def is_raised(name: str) -> bool:
-        return (getattr(now, name) or math.inf) > (getattr(then, name) or math.inf)
-
-    own, reference = _STOPPED_BY.get(row.status), _STOPPED_BY.get(row.reference_status or "")
-    if own and is_raised(own):
-        return True
-    return f"reference_{reference}" in chosen and is_raised(f"reference_{reference}")
+    if sizes_only:
+        return row.points is not None
+    names = [_STOPPED_BY[row.status]] if row.status in _STOPPED_BY else []
+    if getattr(given, name := f"reference_{row.reference_status}", None) is not None:
+        names.append(name)
+    now = given.checked()
+    is_raised = ((getattr(now, n) or math.inf) > (getattr(then, n) or math.inf) for n in names)
+    # Only a row that was tried, and did not fail, has a reference.
+    return row.reference_gap is not None and not any(is_raised)

@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
 from meshcut import meshes
-from meshcut.arrays import Floats
 from meshcut.errors import ArgumentError, LimitError
 from meshcut.model.core import Model
 from meshcut.model.counting import Counting
@@ -19,31 +17,20 @@ from meshcut.studies.limits import Limits
 from meshcut.studies.rows import SIZED, TOO_LARGE, UNSUPPORTED, Row
 
 
-class Reference(NamedTuple):
-    """The optimum that errors are measured from. It lies within `gap` above `log_z`."""
-
-    log_z: float
-    gap: float
-    marginals: Floats
-    status: str
-    seconds: float
-
-
-def find_reference(model: Model, counting: Counting, epsilon: float, limits: Limits) -> Reference:
+def find_reference(model: Model, counting: Counting, epsilon: float, limits: Limits) -> Solution:
+    """The optimum that errors are measured from, without what need not travel to every row."""
     _load_kernels()
     time, memory = limits.reference_time_limit, limits.reference_memory_limit
     solution = solve(model, epsilon, counting=counting, time_limit=time, memory_limit=memory)
-    status, seconds = str(_uninterrupted(solution).status), solution.stats.seconds["total"]
-    return Reference(solution.log_z, solution.gap, solution.marginals, status, seconds)
+    return replace(_uninterrupted(solution), pair_marginals=np.empty(0), labels=())
 
 
 def size_row(row: Row, model: Model, counting: Counting) -> Row:
     """Fill in the size of a blank row's mesh, which needs no solve and holds for any model."""
     try:
-        size = plan_of(row).size(model, counting=counting)
+        points, arcs, bytes, exact = plan_of(row).size(model, counting=counting)
     except ArgumentError as error:
         return replace(row, status=UNSUPPORTED, message=str(error))
-    points, arcs, bytes, exact = size
     return replace(row, points=points, arcs=arcs, bytes=bytes, size_exact=exact, status=SIZED)
 
 
@@ -53,16 +40,16 @@ def size_frustrated_row(row: Row, model: Model, counting: Counting) -> Row:
 
 
 def measure_row(
-    row: Row, model: Model, counting: Counting, reference: Reference, limits: Limits
+    row: Row, model: Model, counting: Counting, optimum: Solution, limits: Limits
 ) -> Row:
     """Size a blank row's mesh, solve on it, and compare the answer with the reference."""
     _load_kernels()
     row = replace(
         size_row(row, model, counting),
-        reference_log_z=reference.log_z,
-        reference_gap=reference.gap,
-        reference_status=reference.status,
-        reference_seconds=reference.seconds,
+        reference_log_z=optimum.log_z,
+        reference_gap=optimum.gap,
+        reference_status=str(optimum.status),
+        reference_seconds=optimum.stats.seconds["total"],
         message="",
     )
     time, memory = limits.time_limit, limits.memory_limit
@@ -88,12 +75,10 @@ def measure_row(
     )
     if not row.solved:  # its bracket is valid, but its point is not the mesh's optimum
         return replace(row, message=solution.message)
-    return replace(
-        row,
-        # A mesh point can beat the reference, by no more than the reference's gap.
-        error=float(max(reference.log_z - solution.log_z, 0.0)),
-        marginal_error=float(np.abs(solution.marginals - reference.marginals).max(initial=0.0)),
-    )
+    # A mesh point can beat the reference, by no more than the reference's gap.
+    short = float(max(optimum.log_z - solution.log_z, 0.0))
+    farthest = float(np.abs(solution.marginals - optimum.marginals).max(initial=0.0))
+    return replace(row, error=short, marginal_error=farthest)
 
 
 def _uninterrupted(solution: Solution) -> Solution:

@@ -1,15 +1,11 @@
 """Orders of convergence, as slopes of least-squares lines through logarithms."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from statistics import linear_regression
 
-import numpy as np
-
-from meshcut.studies.rows import Row, series_of
-
-_Key = TypeVar("_Key", bound=Hashable)
+from meshcut.studies.rows import Row, grouped, series_of
 
 # A value this many times the reference's gap is known to a tenth of itself.
 _LEAST_SIGNAL = 10
@@ -43,13 +39,6 @@ class Order:
     growth: float | None
 
 
-def grouped(rows: Iterable[Row], key: Callable[[Row], _Key]) -> dict[_Key, list[Row]]:
-    groups: dict[_Key, list[Row]] = {}
-    for row in rows:
-        groups.setdefault(key(row), []).append(row)
-    return groups
-
-
 def has_error(row: Row) -> bool:
     """Whether the error stands clear of the doubt in the reference."""
     return row.solved and (row.error or 0) > _LEAST_SIGNAL * (row.reference_gap or 0)
@@ -68,17 +57,13 @@ def has_size_for_epsilon(row: Row) -> bool:
     return has_size(row) and row.epsilon is not None
 
 
-def fit_orders(rows: Iterable[Row]) -> tuple[Order, ...]:
-    """One `Order` for each series of rows."""
-    return tuple(
-        Order(
-            *key,
-            _decay(filter(has_error, series), "points", "error"),
-            _decay(filter(has_gap, series), "points", "gap"),
-            _decay(filter(has_size_for_epsilon, series), "epsilon", "points"),
-        )
-        for key, series in grouped(rows, series_of).items()
-    )
+def fit_orders(rows: Iterable[Row]) -> Iterator[Order]:
+    """One `Order` for each series of rows that differ only in resolution."""
+    for (model, counting, beta, mesh, box), series in grouped(rows, series_of).items():
+        error_order = _decay(filter(has_error, series), "points", "error")
+        gap_order = _decay(filter(has_gap, series), "points", "gap")
+        growth = _decay(filter(has_size_for_epsilon, series), "epsilon", "points")
+        yield Order(model, counting, beta, mesh, box, error_order, gap_order, growth)
 
 
 def coarse_to_fine(rows: Iterable[Row]) -> list[Row]:
@@ -92,5 +77,4 @@ def _decay(rows: Iterable[Row], x_name: str, y_name: str) -> float | None:
     logs = [(math.log(x), math.log(y)) for x, y in finer if x and y]
     if len({x for x, _ in logs}) < 2:
         return None
-    x, y = (np.array(logs) - np.mean(logs, axis=0)).T
-    return float(-(x @ y) / (x @ x)) + 0.0  # the sum turns −0 into 0
+    return -linear_regression(*zip(*logs, strict=True)).slope + 0.0  # the sum turns −0 into 0

@@ -1,8 +1,9 @@
 """The files of one run: claimed before the work starts, and filled as it goes."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from meshcut.errors import ArgumentError, FormatError
 from meshcut.formats.atomic import PathLike, checked_path
 from meshcut.formats.streams import write_text
 from meshcut.plotting import check_plot_path
-from meshcut.studies.journal import Journal, append_durably
+from meshcut.studies.design import Design
+from meshcut.studies.journal import first_line, line_of, read_journal
 from meshcut.studies.limits import Limits
 from meshcut.studies.result import Study
 from meshcut.studies.rows import COLUMNS, Row, as_csv, key_of
@@ -22,13 +24,7 @@ _LAST_COLUMNS = ("message", "reference_seconds", "coupling")
 class Outputs:
     """Nothing on disk changes until every check has passed."""
 
-    def __init__(
-        self,
-        csv: PathLike | None,
-        json: PathLike | None,
-        plot: PathLike | None,
-        settings: dict[str, Any],
-    ) -> None:
+    def __init__(self, csv: PathLike | None, json: PathLike | None, plot: PathLike | None) -> None:
         self._csv = None if csv is None else checked_path(csv, "csv")
         self._json = None if json is None else checked_path(json, "json")
         self._plot = None if plot is None else check_plot_path(checked_path(plot, "plot"))
@@ -39,7 +35,7 @@ class Outputs:
         if self._csv and (str(csv) == "-" or self._csv.suffix.lower() in (".gz", ".bz2", ".xz")):
             raise ArgumentError(f"the CSV grows row by row, so it needs a plain file, not {csv}")
         self._table = self._csv or self._json
-        self._journal = self._table and Journal(Path(f"{self._table}.resume"), settings)
+        self._journal = self._table and Path(f"{self._table}.resume")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -50,64 +46,45 @@ class Outputs:
             yield
 
     def claim(
-        self,
-        resume: bool,
-        overwrite: bool,
-        blanks: Mapping[Any, Row],
-        is_final: Callable[[Row, Limits], bool],
-    ) -> list[Row]:
-        """Start the files with the final rows of earlier runs, and return those.
-
-        `blanks` has this run's rows by key.
-        """
-        journal = self._journal
+        self, design: Design, resume: bool, overwrite: bool, is_final: Callable[[Row, Limits], bool]
+    ) -> dict[Any, Row]:
+        """Start the files with the final rows of earlier runs, and return those by key."""
+        journal, claimed, entries = self._journal, list[str](), list[tuple[Row, Limits]]()
         if resume and not journal:
             raise ArgumentError("--resume needs the --csv or --json file of the first run")
-        if journal and journal.path.exists() and (resume or not overwrite):
+        if journal and journal.exists() and (resume or not overwrite):
             if not resume:
                 raise FormatError(
-                    f"{self._table} has an earlier study, recorded in {journal.path}; "
+                    f"{self._table} has an earlier study, recorded in {journal}; "
                     "add --resume to continue it, or --overwrite to replace it"
                 )
-            journal.load(blanks)
-        for path in self._paths:
-            if os.path.lexists(path) and not overwrite:
-                self._require_own(path, resume)
-        if not journal:
-            return []
-        journal.outputs = sorted({*journal.outputs, *map(journal.name_of, self._paths)})
-        journal.save()
-        latest = {key_of(row): (row, limits) for row, limits in journal.entries}
-        kept = [row for row, limits in latest.values() if is_final(row, limits)]
-        if self._csv:
-            write_text(self._csv, [as_csv(kept)])
-        return kept
-
-    def _require_own(self, path: Path, resume: bool) -> None:
-        """Refuse to replace an existing file, unless the recorded study wrote all of it."""
-        journal = self._journal
+            claimed, entries = read_journal(journal, design)
+        # An existing file is replaced only if the recorded study wrote all of it.
         remedy = "write to another file, or add --overwrite to replace it"
-        if resume and journal and not journal.path.exists():
-            raise FormatError(f"cannot resume {path}: there is no {journal.path}; {remedy}")
-        if not journal or journal.name_of(path) not in journal.outputs:
-            raise FormatError(f"{path} already exists; {remedy}")
-        if path == self._csv:
-            rows = [row for row, _ in journal.entries]
-            layouts = (COLUMNS[: COLUMNS.index(last) + 1] for last in _LAST_COLUMNS)
-            text = "".join(as_csv(rows, columns=columns) for columns in layouts)
-            written = _bare_lines(text.encode(errors="backslashreplace"))
-            *whole, torn = _bare_lines(path.read_bytes())
-            if set(whole) - set(written) or not any(line.startswith(torn) for line in written):
+        for path in () if overwrite else filter(os.path.lexists, self._paths):
+            if resume and journal and not journal.exists():
+                raise FormatError(f"cannot resume {path}: there is no {journal}; {remedy}")
+            if not journal or _name_from(journal, path) not in claimed:
+                raise FormatError(f"{path} already exists; {remedy}")
+            if path == self._csv and not _has_only(path, [row for row, _ in entries]):
                 raise FormatError(
                     f"{path} has lines that this study did not write; move it away, or add "
-                    f"--overwrite to rebuild it from {journal.path}"
+                    f"--overwrite to rebuild it from {journal}"
                 )
+        if journal:
+            claimed = sorted({*claimed, *(_name_from(journal, path) for path in self._paths)})
+            write_text(journal, [first_line(design.settings, claimed), *starmap(line_of, entries)])
+        latest = {key_of(row): (row, limits) for row, limits in entries}
+        kept = {key: row for key, (row, limits) in latest.items() if is_final(row, limits)}
+        if self._csv:
+            write_text(self._csv, [as_csv(kept.values())])
+        return kept
 
     def add(self, row: Row, limits: Limits) -> None:
         if self._journal:
-            self._journal.add(row, limits)
+            _append_durably(self._journal, line_of(row, limits))
         if self._csv:
-            append_durably(self._csv, as_csv([row], header=False))
+            _append_durably(self._csv, as_csv([row], header=False))
 
     def finish(self, study: Study, against: str | None, *, complete: bool) -> None:
         """Write the rows in order. Only a study that ran to its end is plotted."""
@@ -119,9 +96,28 @@ class Outputs:
             study.plot(self._plot, against=against, overwrite=True)
 
 
-def _bare_lines(table: bytes) -> list[bytes]:
-    """The lines of a CSV without their quotes and ends, in which releases and systems differ."""
-    return table.translate(None, b'"\r').split(b"\n")
+def _name_from(journal: Path, output: Path) -> str:
+    """The output's path from the record's folder, so that the folder can be moved."""
+    return os.path.relpath(output.resolve(), journal.resolve().parent)
+
+
+def _has_only(table: Path, rows: list[Row]) -> bool:
+    """Whether a CSV has only lines of these rows, of which a kill may have cut the last short."""
+    text = "".join(as_csv(rows, columns=COLUMNS[: COLUMNS.index(end) + 1]) for end in _LAST_COLUMNS)
+    both = text.encode(errors="backslashreplace"), table.read_bytes()
+    # Releases and systems differ in their quotes and line ends.
+    written, (*whole, torn) = (each.translate(None, b'"\r').split(b"\n") for each in both)
+    return set(whole) <= set(written) and any(line.startswith(torn) for line in written)
+
+
+def _append_durably(path: Path, text: str) -> None:
+    try:
+        with path.open("a", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise FormatError(f"cannot write {path}: {error.strerror}") from None
 
 
 @contextmanager

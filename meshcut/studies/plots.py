@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import chain, groupby
 from operator import attrgetter
 from statistics import median
@@ -12,25 +13,17 @@ import numpy as np
 from meshcut.errors import ArgumentError
 from meshcut.plotting import COLOURS, new_figure, plain_text
 from meshcut.recipes.boxes import BOXES
+from meshcut.studies import orders
 from meshcut.studies.design import RECIPES
-from meshcut.studies.orders import (
-    coarse_to_fine,
-    grouped,
-    has_error,
-    has_gap,
-    has_size,
-    has_size_for_epsilon,
-)
-from meshcut.studies.rows import Row
+from meshcut.studies.rows import Row, grouped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _Style = dict[str, Any]
-_Panel = tuple[
-    str, str, Callable[[Row], bool]
-]  # the fields on its axes, and the rows that it shows
+# The fields on its axes, and the rows that it shows.
+_Panel = tuple[str, str, Callable[[Row], bool]]
 
 _MOST_GROUPS, _MOST_TICKS = 40, 6
 _MARKERS = "PsD^ov"
@@ -38,7 +31,7 @@ _STROKE: _Style = {"linewidth": 1.3, "markersize": 4.5, "markeredgewidth": 1.0}
 _UNSOLVED: _Style = {"linestyle": ":", "markerfacecolor": "white"}
 _ONE_MODEL: _Style = {"linestyle": "none", "markersize": 2.5, "alpha": 0.35}
 _LEGEND_COLUMNS = 4
-_is_solved = attrgetter("solved")
+_is_solved, _mesh_and_box = attrgetter("solved"), attrgetter("mesh", "box")
 # The legend's last entry explains the second kind of mark.
 _NOTE = _STROKE | {"color": "0.45", "marker": "o"}
 _OF_UNSOLVED = _UNSOLVED | {"label": "sized, not solved"}
@@ -87,7 +80,8 @@ def draw(rows: Sequence[Row], against: str | None) -> "Figure":
                 _scale(axes, x)
             else:
                 _explain_empty(axes, y, group)
-    _legend(figure, [*styles.values(), _NOTE | (_OF_MODELS if against else _OF_UNSOLVED)])
+    entries = [*styles.values(), _NOTE | (_OF_MODELS if against else _OF_UNSOLVED)]
+    _add_legend(figure, entries, loc="outside lower center", ncols=_LEGEND_COLUMNS, handlelength=3)
     return figure
 
 
@@ -130,20 +124,15 @@ def _title(names: list[str], values: tuple[Any, ...]) -> str:
 
 def _panels(against: str | None, with_solves: bool) -> list[list[_Panel]]:
     """The panels of one block, by line. A study that solved nothing shows only sizes."""
-    is_sized = has_size if against else has_size_for_epsilon
+    is_sized = orders.has_size if against else orders.has_size_for_epsilon
     points, arcs = ((against or "epsilon", y, is_sized) for y in ("points", "arcs"))
     if not with_solves:
         return [[points, arcs]]
     if against:
         return [[points, arcs, (against, "error", _is_solved), (against, "seconds", _is_solved)]]
-    return [
-        [("points", "error", has_error), ("optimum_seconds", "error", has_error), points],
-        [("points", "gap", has_gap), ("seconds", "gap", has_gap), arcs],
-    ]
-
-
-def _mesh_and_box(row: Row) -> tuple[str, str]:
-    return row.mesh, row.box
+    errors = [(x, "error", orders.has_error) for x in ("points", "optimum_seconds")]
+    gaps = [(x, "gap", orders.has_gap) for x in ("points", "seconds")]
+    return [[*errors, points], [*gaps, arcs]]
 
 
 def _styles(rows: Sequence[Row]) -> dict[tuple[str, str], _Style]:
@@ -163,7 +152,7 @@ def _styles(rows: Sequence[Row]) -> dict[tuple[str, str], _Style]:
 
 def _draw_series(axes: "Axes", rows: list[Row], x: str, y: str, style: _Style) -> None:
     """One mesh from coarse to fine: solid where it was solved, and dotted where only sized."""
-    rows = coarse_to_fine(rows)
+    rows = orders.coarse_to_fine(rows)
     if not all(row.solved for row in rows):
         _line(axes, _pairs(rows, x, y), style | _UNSOLVED)
     _line(axes, _pairs([row for row in rows if row.solved], x, y), style)
@@ -179,10 +168,8 @@ def _draw_medians(axes: "Axes", rows: list[Row], x: str, y: str, style: _Style) 
 
 def _pairs(rows: list[Row], x: str, y: str) -> list[tuple[float, float]]:
     """The rows' coordinates. An error that is lost in the reference's gap counts as 0."""
-    return [
-        (float(getattr(row, x)), float(getattr(row, y)) if y != "error" or has_error(row) else 0.0)
-        for row in rows
-    ]
+    cleared = [row if orders.has_error(row) else replace(row, error=0.0) for row in rows]
+    return [(float(getattr(row, x)), float(getattr(row, y))) for row in cleared]
 
 
 def _line(axes: "Axes", pairs: list[tuple[float, float]], style: _Style) -> None:
@@ -215,14 +202,9 @@ def _explain_empty(axes: "Axes", y: str, rows: list[Row]) -> None:
     axes.text(0.5, 0.5, note, ha="center", va="center", color="0.4", transform=axes.transAxes)
 
 
-def _legend(figure: "Figure", entries: list[_Style]) -> None:
+def _add_legend(figure: "Figure", styles: list[_Style], **placing: Any) -> None:
+    """A legend with a line in each of these styles."""
     from matplotlib.lines import Line2D
 
-    figure.legend(
-        handles=[Line2D([], [], **entry) for entry in entries],
-        loc="outside lower center",
-        ncols=_LEGEND_COLUMNS,
-        frameon=False,
-        fontsize="small",
-        handlelength=3,
-    )
+    handles = [Line2D([], [], **style) for style in styles]
+    figure.legend(handles=handles, frameon=False, fontsize="small", **placing)

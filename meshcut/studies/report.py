@@ -1,29 +1,23 @@
 """How a study or a comparison is saved."""
 
 import os
-from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 from meshcut.errors import FormatError
 from meshcut.formats.atomic import PathLike, checked_path
 from meshcut.formats.streams import write_text
 from meshcut.plotting import save_figure
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from meshcut.studies.rows import as_csv
 
 
-class Report(ABC):
+class Report:
     """Rows that can be saved as CSV, as JSON and as a plot. A file is replaced only on request."""
 
-    @abstractmethod
-    def _csv(self) -> str: ...
-
-    @abstractmethod
-    def to_json(self) -> str: ...
-
-    @abstractmethod
-    def figure(self) -> "Figure": ...
+    rows: tuple[Any, ...]
+    _columns: tuple[str, ...]
+    to_json: Callable[[], str]
+    figure: Callable[..., Any]
 
     def write_csv(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Save the rows as CSV.
@@ -45,7 +39,7 @@ class Report(ABC):
         ...     len(path.read_text().splitlines())
         3
         """
-        write_text(_free(path, overwrite), [self._csv()])
+        write_text(_free(path, overwrite), [as_csv(self.rows, columns=self._columns)])
 
     def write_json(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Save the text of `to_json`.

@@ -8,7 +8,7 @@ from meshcut.formats.plain_data import strict_json
 from meshcut.studies.orders import Order, fit_orders
 from meshcut.studies.plots import draw
 from meshcut.studies.report import Report
-from meshcut.studies.rows import Row, as_csv
+from meshcut.studies.rows import COLUMNS, Row
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,13 +35,11 @@ class Study(Report):
     """
 
     rows: tuple[Row, ...]
+    _columns = COLUMNS
 
     @cached_property
     def orders(self) -> tuple[Order, ...]:
-        return fit_orders(self.rows)
-
-    def _csv(self) -> str:
-        return as_csv(self.rows)
+        return tuple(fit_orders(self.rows))
 
     def to_json(self) -> str:
         """One JSON object, with the lists `rows` and `orders`.
@@ -59,10 +57,9 @@ class Study(Report):
         >>> [row["points"] for row in json.loads(study.to_json())["rows"]]
         [6, 10]
         """
+        heading = {"format": "meshcut-study", "version": _JSON_VERSION}
         rows, orders = list(map(asdict, self.rows)), list(map(asdict, self.orders))
-        return strict_json(
-            {"format": "meshcut-study", "version": _JSON_VERSION, "rows": rows, "orders": orders}
-        )
+        return strict_json({**heading, "rows": rows, "orders": orders})
 
     def figure(self, against: str | None = None) -> "Figure":
         """The plot, to restyle before saving.

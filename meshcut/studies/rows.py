@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
+from typing import Any
 
 from meshcut.formats.plain_data import csv_lines
 from meshcut.solution import Status
@@ -65,12 +66,17 @@ class Row:
 COLUMNS = tuple(column.name for column in fields(Row))
 # Rows of one case minimise the same free energy. Those of one series differ only in resolution.
 case_of = attrgetter("model", "counting", "beta")
-series_of: Callable[[Row], tuple[str, str, float, str, str]] = attrgetter(
-    "model", "counting", "beta", "mesh", "box"
-)
+series_of = attrgetter("model", "counting", "beta", "mesh", "box")
 key_of = attrgetter("model", "counting", "beta", "mesh", "box", "epsilon", "points_each")
 
 
-def as_csv(rows: Iterable[Row], *, header: bool = True, columns: tuple[str, ...] = COLUMNS) -> str:
+def grouped(rows: Iterable[Any], key: Callable[[Any], Any]) -> dict[Any, list[Any]]:
+    groups: dict[Any, list[Any]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups
+
+
+def as_csv(rows: Iterable[Any], *, header: bool = True, columns: tuple[str, ...] = COLUMNS) -> str:
     lines = map(attrgetter(*columns), rows)
     return csv_lines([columns, *lines] if header else lines)

@@ -1,10 +1,11 @@
 """Running a study."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from meshcut.arrays import positive_number, whole_number
@@ -15,15 +16,16 @@ from meshcut.model.core import Model
 from meshcut.model.counting import Counting
 from meshcut.runtime.bar import Counter, counting_up
 from meshcut.runtime.machine import as_executor
-from meshcut.studies.design import Case, chosen_meshes, cross
+from meshcut.solution import Solution
+from meshcut.studies.design import chosen_meshes, cross
 from meshcut.studies.inputs import named_models
-from meshcut.studies.limits import Limits, is_worth_repeating
+from meshcut.studies.limits import Limits, is_final
 from meshcut.studies.measure import find_reference, measure_row, size_frustrated_row, size_row
 from meshcut.studies.outputs import Outputs
 from meshcut.studies.plots import titled_groups
 from meshcut.studies.result import Study
-from meshcut.studies.rows import FAILED, Row, key_of
-from meshcut.studies.runners import Task, run_tasks
+from meshcut.studies.rows import FAILED, Row, case_of, grouped, key_of
+from meshcut.studies.runners import Outcomes, Task, run_tasks
 
 _Value = TypeVar("_Value")
 _Several: TypeAlias = _Value | Iterable[_Value]
@@ -110,44 +112,38 @@ def study(
     [(16, True), (31, True)]
     """
     reference_epsilon = positive_number(reference_epsilon, "reference_epsilon")
-    given_limits = Limits(time_limit, memory_limit, reference_time_limit, reference_memory_limit)
-    limits = given_limits.checked()
+    given = Limits(time_limit, memory_limit, reference_time_limit, reference_memory_limit)
+    limits = given.checked()
     jobs = whole_number(jobs, "jobs", 1)
     executor = as_executor(executor)
     if against is not None and plot is None:
         raise ArgumentError("--against chooses a plot's axis, so it needs --plot (plot= in Python)")
     choices = chosen_meshes(mesh, epsilon, points, box, sizes_only)
     named = named_models(models, [csv, json, plot])
-    cases, settings = cross(named, counting, beta, choices, limits.reference_time_limit)
-    if not sizes_only and all(case.model.kind == "frustrated" for case in cases):
-        Reduction(cases[0].model).attractive_flips(
+    design = cross(named, counting, beta, choices, limits.reference_time_limit)
+    design.settings["reference_epsilon"] = reference_epsilon
+    blanks, cases = design.rows, design.cases
+    if not sizes_only and all(model.kind == "frustrated" for model, _ in cases.values()):
+        Reduction(next(iter(cases.values()))[0]).attractive_flips(
             "--sizes-only (sizes_only=True in Python) gives its meshes' sizes, and solve a bracket"
         )
-    blanks = {key_of(row): row for case in cases for row in case.rows}
     if plot is not None:
         titled_groups(list(blanks.values()), against)  # refuses a plot that could not be drawn
-    outputs = Outputs(csv, json, plot, settings | {"reference_epsilon": reference_epsilon})
-    chosen = [name for name, limit in given_limits._asdict().items() if limit is not None]
-
-    def is_final(row: Row, then: Limits) -> bool:
-        """Whether this run keeps a row that an earlier one finished under the limits `then`."""
-        if sizes_only:
-            return row.points is not None
-        # Only a row that was tried, and did not fail, has a reference.
-        return row.reference_gap is not None and not is_worth_repeating(row, then, limits, chosen)
-
+    outputs = Outputs(csv, json, plot)
     with counting_up(progress, "rows") as report, outputs.locked():
-        finished = {key_of(row): row for row in outputs.claim(resume, overwrite, blanks, is_final)}
+        finished = outputs.claim(design, resume, overwrite, partial(is_final, sizes_only, given))
         waiting: deque[Task] = deque()
-        for case in cases:
-            rest = replace(
-                case, rows=tuple(row for row in case.rows if key_of(row) not in finished)
-            )
-            waiting += _first_tasks(rest, sizes_only, reference_epsilon, limits)
+        rest = (row for key, row in blanks.items() if key not in finished)
+        for case, group in grouped(rest, case_of).items():
+            if sizes_only or cases[case][0].kind == "frustrated":
+                work = size_row if sizes_only else size_frustrated_row
+                waiting += (Task([row], work, (row, *cases[case])) for row in group)
+            else:
+                waiting += [Task(group, find_reference, (*cases[case], reference_epsilon, limits))]
         try:
             report(len(finished), len(blanks))
-            with closing(_finished_rows(waiting, limits, executor, jobs)) as rows:
-                for row in rows:
+            with closing(run_tasks(waiting, executor, jobs)) as outcomes:
+                for row in _finished_rows(outcomes, waiting):
                     outputs.add(row, limits)
                     finished[key_of(row)] = row
                     report(len(finished), len(blanks))
@@ -157,32 +153,17 @@ def study(
     return result
 
 
-def _first_tasks(case: Case, sizes_only: bool, epsilon: float, limits: Limits) -> list[Task]:
-    """A case starts with its reference, unless its rows are only to be sized."""
-    if sizes_only or case.model.kind == "frustrated":
-        work = size_row if sizes_only else size_frustrated_row
-        return [Task(row, work, (row, case.model, case.counting)) for row in case.rows]
-    arguments = case.model, case.counting, epsilon, limits
-    return [Task(case, find_reference, arguments)] if case.rows else []
-
-
-def _finished_rows(
-    waiting: deque[Task], limits: Limits, executor: Executor | None, jobs: int
-) -> Generator[Row, None, None]:
-    """The rows as they finish. A case's rows go to the front once its reference is known."""
-    with closing(run_tasks(waiting, executor, jobs)) as outcomes:
-        for task, outcome in outcomes:
-            subject = task.subject
-            if isinstance(outcome, Exception):
-                message = " ".join(f"{type(outcome).__name__}: {outcome}".split())
-                if isinstance(subject, Case):
-                    message = f"no reference optimum: {message}"
-                for row in subject.rows if isinstance(subject, Case) else [subject]:
-                    yield replace(row, status=FAILED, message=message)
-            elif isinstance(subject, Case):
-                waiting.extendleft(
-                    Task(row, measure_row, (row, subject.model, subject.counting, outcome, limits))
-                    for row in reversed(subject.rows)
-                )
-            else:
-                yield outcome
+def _finished_rows(outcomes: Outcomes, waiting: deque[Task]) -> Iterator[Row]:
+    """The rows as they finish. Those of a reference go to the front once it is known."""
+    for task, outcome in outcomes:
+        if isinstance(outcome, Exception):
+            cause = "no reference optimum: " if task.function is find_reference else ""
+            message = " ".join(f"{cause}{type(outcome).__name__}: {outcome}".split())
+            yield from (replace(row, status=FAILED, message=message) for row in task.subject)
+        elif isinstance(outcome, Solution):
+            model, counting, _, limits = task.arguments
+            for row in reversed(task.subject):
+                arguments = row, model, counting, outcome, limits
+                waiting.appendleft(Task([row], measure_row, arguments))
+        else:
+            yield outcome

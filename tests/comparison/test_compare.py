@@ -302,6 +302,16 @@ def test_own_functions_in_every_form():
         assert rows[name].log_z is None and text in rows[name].note
 
 
+@pytest.mark.parametrize("beside", ["exact", "mean_field"])
+def test_an_own_function_may_be_named_samples(beside):
+    def samples(model):
+        return meshcut.sample(model, 100, seed=0).mean(axis=0)
+
+    _, own = meshcut.compare(TRAP, methods=[beside, samples]).rows
+    assert (own.method, own.draws) == ("samples 1", None)
+    assert own.log_z == -meshcut.free_energy(TRAP, samples(TRAP))
+
+
 def test_own_marginals_for_several_models():
     models = [TRAP, random_model(0, 3)]
     truths = [enumerate_exactly(model)[1] for model in models]
@@ -316,7 +326,7 @@ def test_errors_are_measured_from_the_best_point_known(monkeypatch):
     optimum, halves = meshcut.solve(TRAP), np.full(4, 0.5)
     value = -meshcut.free_energy(TRAP, halves)
     poor = replace(optimum, log_z=value, marginals=halves, status=meshcut.Status.TIME_LIMIT)
-    monkeypatch.setattr(runs.Runner, "_solve", lambda *_: poor)
+    monkeypatch.setattr(runs, "solve", lambda *_, **__: poor)
     result = meshcut.compare(TRAP, methods="meshcut", marginals={"mine": optimum})
     stopped, mine = result.rows
     assert not stopped.converged and stopped.log_z_error_optimum < -0.01

@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 import meshcut
 from meshcut import Counting, MeshcutError, Model, meshes
 from meshcut.energy.problem import Problem
-from meshcut.recipes import marching
+from meshcut.recipes import first_order
 from meshcut.recipes.boxes import BOXES, field_range, find_box
 
 PUBLISHED = [meshes.simple, meshes.minsum, meshes.adaptive_minsum]
@@ -112,7 +112,7 @@ def test_a_flipped_variable_gets_the_mirrored_mesh(box):
 def test_a_predicted_size_is_near_the_counted_one_and_says_so(box, monkeypatch):
     model, plan = random_model(1, strength=9, density=1), meshes.adaptive_minsum(0.01, box=box)
     counted = plan.size(model)
-    monkeypatch.setattr(marching, "_MOST_ARCS_COUNTED", 0)
+    monkeypatch.setattr(first_order, "_MOST_ARCS_COUNTED", 0)
     predicted = plan.size(model)
     assert counted.exact and not predicted.exact
     assert counted.points > 1000
