@@ -90,7 +90,31 @@ class Labelled:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution(Labelled):
+class Bracketed(Labelled):
+    """The fields of a `Solution`, which a clamped result has for a bracket on another value."""
+
+    log_z: float
+    log_z_upper: float
+    status: Status
+    message: str
+    marginals: Floats
+    pair_marginals: Floats
+    stats: Stats
+    labels: Sequence[Hashable]
+    shape: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        frozen(self.marginals)
+        frozen(self.pair_marginals)
+
+    @property
+    def gap(self) -> float:
+        """The width of the bracket, in nats."""
+        return self.log_z_upper - self.log_z
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution(Bracketed):
     """The best point found of a free energy F, and a proved bracket log_z ≤ −min F ≤ log_z_upper.
 
     Attributes
@@ -124,25 +148,6 @@ class Solution(Labelled):
     array([[0.24, 0.03],
            [0.09, 0.64]])
     """
-
-    log_z: float
-    log_z_upper: float
-    status: Status
-    message: str
-    marginals: Floats
-    pair_marginals: Floats
-    stats: Stats
-    labels: Sequence[Hashable]
-    shape: tuple[int, ...]
-
-    def __post_init__(self) -> None:
-        frozen(self.marginals)
-        frozen(self.pair_marginals)
-
-    @property
-    def gap(self) -> float:
-        """The width of the bracket, in nats."""
-        return self.log_z_upper - self.log_z
 
     def __repr__(self) -> str:
         return (

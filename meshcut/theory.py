@@ -187,10 +187,8 @@ def is_globally_consistent(
             )
         if len(variables) > 2:
             blocks.append([index for *_, index in graph.subgraph(variables).edges(data="index")])
-    return all(
-        _distance_from_joint(q, model.edges[block], tables[block, 1, 1]) <= tolerance
-        for block in blocks
-    )
+    distances = (_distance_from_joint(q, model.edges[each], tables[each, 1, 1]) for each in blocks)
+    return all(distance <= tolerance for distance in distances)
 
 
 def _distance_from_joint(q: Floats, edges: Ints, xi: Floats) -> float:
@@ -238,10 +236,8 @@ def _checked_tables(
 ) -> tuple[Floats, Floats]:
     require_model(model)
     require_order(pandas_index(marginals), "the index of marginals", model.labels, "the labels")
-    q, tables = (
-        finite_floats(marginals, "marginals"),
-        finite_floats(pair_marginals, "pair_marginals"),
-    )
+    q = finite_floats(marginals, "marginals")
+    tables = finite_floats(pair_marginals, "pair_marginals")
     if q.shape not in (model.theta.shape, model.shape):
         raise ArgumentError(f"marginals must have shape {model.theta.shape}, not {q.shape}")
     shape = (len(model.edges), 2, 2)

@@ -1,19 +1,18 @@
 """`meshcut.solve_clamped`: choose the branches, solve each, and mix them."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from meshcut.arrays import Ints, positive_number, whole_number
 from meshcut.clamping import MOST_CLAMPS
-from meshcut.clamping.result import ClampedSolution, mixed, prove_bracket, weighed
+from meshcut.clamping.result import Branch, ClampedSolution, mixed, prove_bracket, weighed
 from meshcut.clamping.splitting import Cell, chosen_cells, every_combination
 from meshcut.errors import ArgumentError, LimitError
 from meshcut.model.core import UNOBSERVED, Model, require_model
-from meshcut.model.counting import BETHE, Counting, CountingLike, checked_counting
+from meshcut.model.counting import BETHE, CountingLike, checked_counting
 from meshcut.model.labels import LabelIndex
 from meshcut.runtime import clock
 from meshcut.runtime.budget import Budget, Stopped, describe_bytes, memory_allowed
@@ -26,6 +25,9 @@ _FIRST_EPSILON = 1e-2  # for the solve of the whole model, which only guides the
 _TRUSTED_GAP = 0.1  # nats; with a wider one, a stopped mixture's weights may be far off
 _BYTES_PER_VARIABLE, _BYTES_PER_EDGE = 40, 80  # for each branch: its result and its messages
 _STOPS = (Status.INTERRUPTED, Status.TIME_LIMIT, Status.MEMORY_LIMIT)
+# How each of the branches' statistics makes the mixture's.
+_COSTS: Any = ("rounds", sum), ("points", max), ("arcs", max), ("cuts", sum), ("sweeps", sum)
+_CAVEAT = "That bounds no error against the true log Z or the true marginals."
 _REMEDIES = {
     Status.INTERRUPTED: "The run was interrupted; let it run longer, or use fewer clamps.",
     Status.TIME_LIMIT: "Time ran out; raise time_limit, or use fewer clamps.",
@@ -34,7 +36,7 @@ _REMEDIES = {
     Status.STALLED: "A branch stalled, and its own message says why.",
 }
 
-_Solved = list[tuple[Cell, Solution]]
+_Branches = tuple[Branch, ...]
 
 
 def solve_clamped(
@@ -100,11 +102,25 @@ def solve_clamped(
     if branch_limit is not None:
         whole_number(branch_limit, "branch_limit")
     checked = _checked_clamps(clamps, model, budget)
-    counting = checked_counting(counting, model, budget)
-    call = _Call(model, epsilon, counting, budget, branch_limit, progress)
+    counting, started = checked_counting(counting, model, budget), clock.now()
+
+    def call(solver: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        seconds = max(budget.seconds_left, 1e-9)  # With none left, a bracket is still valid.
+        limits = {"time_limit": seconds, "memory_limit": budget.memory}
+        return solver(*arguments, counting=counting, **limits, **options)
+
+    def solved(cells: list[Cell]) -> _Branches:
+        models, share = [cell.model for cell in cells], _SHARE_FOR_BRANCHES * epsilon
+        solutions = call(solve_many, models, share, branch_limit=branch_limit, progress=progress)
+        evidence = [{model.labels[i]: state for i, state in cell.clamps.items()} for cell in cells]
+        return weighed(evidence, solutions)
+
     if isinstance(checked, int):
-        return call.with_chosen_clamps(checked)
-    return call.mixture(call.solved(every_combination(model, checked)))
+        whole = call(solve, model, max(epsilon, _FIRST_EPSILON), branch_limit=0)
+        branches, cut_short = _in_stages(model, whole, checked, solved, budget)
+    else:
+        branches, cut_short = solved(every_combination(model, checked)), None
+    return _mixture(model, branches, cut_short, epsilon, started)
 
 
 def _checked_clamps(clamps: Any, model: Model, budget: Budget) -> int | Ints:
@@ -118,10 +134,8 @@ def _checked_clamps(clamps: Any, model: Model, budget: Budget) -> int | Ints:
     checked: int | Ints
     if np.iterable(clamps):
         variables = LabelIndex(model.labels, model.shape).find_all(clamps, "clamps")
-        if (times := np.bincount(variables, minlength=1)).max() > 1:
-            raise ArgumentError(
-                f"clamps repeats {model.labels[int(times.argmax())]!r}; name it once"
-            )
+        if repeated := np.flatnonzero(np.bincount(variables) > 1).tolist():
+            raise ArgumentError(f"clamps repeats {model.labels[repeated[0]]!r}; name it once")
         count, checked = len(variables), variables
     else:
         count = whole_number(clamps, "clamps")
@@ -141,114 +155,69 @@ def _checked_clamps(clamps: Any, model: Model, budget: Budget) -> int | Ints:
     return checked
 
 
-@dataclass(frozen=True)
-class _Call:
-    """What one call asks for."""
+def _in_stages(
+    model: Model, whole: Solution, count: int, solved: Callable[..., _Branches], budget: Budget
+) -> tuple[_Branches, Status | None]:
+    """The branches that the whole model's optimum suggests, and why there are fewer, if there are.
 
-    model: Model
-    epsilon: float
-    counting: Counting
-    budget: Budget
-    branch_limit: int | None
-    progress: Any
-    started: float = field(default_factory=clock.now)
-
-    def with_chosen_clamps(self, count: int) -> ClampedSolution:
-        """Solve the whole model, and then the branches that its optimum suggests.
-
-        Each stage's branches have their own brackets, since a cell's upper bound does not hold
-        for the sum of its halves. A stop returns the last stage whose weights can be trusted.
-        """
-        first_epsilon = max(self.epsilon, _FIRST_EPSILON)
-        whole = solve(self.model, first_epsilon, branch_limit=0, **self._controls())
-        best, stages = [(Cell({}, self.model), whole)], [2**count - 1]
-        if count > 1 and self.budget.seconds_left < math.inf:
-            stages.insert(0, 1)  # The first split gains the most, so it is secured first.
-        for splits in stages:
-            if (stop := _stop_among(best)) in (Status.INTERRUPTED, Status.TIME_LIMIT):
-                return self.mixture(best, stop)
-            try:
-                finer = self.solved(chosen_cells(self.model, whole.marginals, splits, self.budget))
-            except Stopped as cause:
-                return self.mixture(best, cause.status)
-            except KeyboardInterrupt:
-                return self.mixture(best, Status.INTERRUPTED)
-            except MemoryError:
-                return self.mixture(best, Status.MEMORY_LIMIT)
-            if (stop := _stop_among(finer)) and _gap(finer) > max(_gap(best), _TRUSTED_GAP):
-                return self.mixture(best, stop)
-            best = finer
-        return self.mixture(best)
-
-    def solved(self, cells: list[Cell]) -> _Solved:
-        solutions = solve_many(
-            [cell.model for cell in cells],
-            _SHARE_FOR_BRANCHES * self.epsilon,
-            branch_limit=self.branch_limit,
-            progress=self.progress,
-            **self._controls(),
-        )
-        return list(zip(cells, solutions, strict=True))
-
-    def _controls(self) -> dict[str, Any]:
-        seconds = max(self.budget.seconds_left, 1e-9)  # With none left, a bracket is still valid.
-        return {
-            "counting": self.counting,
-            "time_limit": seconds,
-            "memory_limit": self.budget.memory,
-        }
-
-    def mixture(self, solved: _Solved, cut_short: Status | None = None) -> ClampedSolution:
-        """The result. `cut_short` is why there are fewer branches than were asked for."""
-        labels, solutions = self.model.labels, [solution for _, solution in solved]
-        evidence = [{labels[i]: state for i, state in cell.clamps.items()} for cell, _ in solved]
-        branches, (lower, upper) = weighed(evidence, solutions), prove_bracket(solutions)
-        status = cut_short or _status(solved, upper - lower <= self.epsilon)
-        stats = Stats(
-            rounds=sum(each.stats.rounds for each in solutions),
-            points=max(each.stats.points for each in solutions),
-            arcs=max(each.stats.arcs for each in solutions),
-            cuts=sum(each.stats.cuts for each in solutions),
-            sweeps=sum(each.stats.sweeps for each in solutions),
-            seconds={"total": clock.now() - self.started},
-            history=((lower, upper),),
-        )
-        return ClampedSolution(
-            log_z=lower,
-            log_z_upper=upper,
-            status=status,
-            message=self._message(status, upper - lower, len(branches)),
-            marginals=mixed(branches, "marginals"),
-            pair_marginals=mixed(branches, "pair_marginals"),
-            stats=stats,
-            labels=labels,
-            shape=self.model.shape,
-            branches=branches,
-        )
-
-    def _message(self, status: Status, gap: float, count: int) -> str:
-        branches = "one branch" if count == 1 else f"{count:,} branches"
-        value = f"The clamped log Z, from the optimal free energy of {branches},"
-        if status == Status.CERTIFIED:
-            return (
-                f"{value} is certified to within {gap:.3g} nats (epsilon {self.epsilon:g}). "
-                "That bounds no error against the true log Z or the true marginals."
-            )
-        return f"{value} is known to within {gap:.3g} nats. {_REMEDIES[status]}"
+    Each stage's branches have their own brackets, since a cell's upper bound does not hold for the
+    sum of its halves. A stop returns the last stage whose weights can be trusted.
+    """
+    best, stages = weighed([{}], [whole]), [2**count - 1]
+    if count > 1 and budget.seconds_left < math.inf:
+        stages.insert(0, 1)  # The first split gains the most, so it is secured first.
+    for splits in stages:
+        if (stop := _stop_among(best)) in (Status.INTERRUPTED, Status.TIME_LIMIT):
+            return best, stop
+        try:
+            finer = solved(chosen_cells(model, whole.marginals, splits, budget))
+        except Stopped as cause:
+            return best, cause.status
+        except KeyboardInterrupt:
+            return best, Status.INTERRUPTED
+        except MemoryError:
+            return best, Status.MEMORY_LIMIT
+        if (stop := _stop_among(finer)) and _gap(finer) > max(_gap(best), _TRUSTED_GAP):
+            return best, stop
+        best = finer
+    return best, None
 
 
-def _gap(solved: _Solved) -> float:
-    lower, upper = prove_bracket([solution for _, solution in solved])
+def _mixture(
+    model: Model, branches: _Branches, cut_short: Status | None, epsilon: float, started: float
+) -> ClampedSolution:
+    solutions, stop = [branch.solution for branch in branches], _stop_among(branches)
+    lower, upper = prove_bracket(solutions)
+    if stop != Status.INTERRUPTED and upper - lower <= epsilon:
+        stop = Status.CERTIFIED
+    has_stalled = any(solution.status == Status.STALLED for solution in solutions)
+    status = cut_short or stop or (Status.STALLED if has_stalled else Status.PRECISION_LIMIT)
+    many = "one branch" if len(branches) == 1 else f"{len(branches):,} branches"
+    within = f"to within {upper - lower:.3g} nats"
+    if status == Status.CERTIFIED:
+        verdict = f"certified {within} (epsilon {epsilon:g}). {_CAVEAT}"
+    else:
+        verdict = f"known {within}. {_REMEDIES[status]}"
+    costs = {name: join(getattr(each.stats, name) for each in solutions) for name, join in _COSTS}
+    return ClampedSolution(
+        log_z=lower,
+        log_z_upper=upper,
+        status=status,
+        message=f"The clamped log Z, from the optimal free energy of {many}, is {verdict}",
+        marginals=mixed(branches, "marginals"),
+        pair_marginals=mixed(branches, "pair_marginals"),
+        stats=Stats(**costs, seconds={"total": clock.now() - started}, history=((lower, upper),)),
+        labels=model.labels,
+        shape=model.shape,
+        branches=branches,
+    )
+
+
+def _gap(branches: _Branches) -> float:
+    lower, upper = prove_bracket([branch.solution for branch in branches])
     return upper - lower
 
 
-def _stop_among(solved: _Solved) -> Status | None:
-    statuses = {solution.status for _, solution in solved}
+def _stop_among(branches: _Branches) -> Status | None:
+    statuses = {branch.solution.status for branch in branches}
     return next((stop for stop in _STOPS if stop in statuses), None)
-
-
-def _status(solved: _Solved, is_within_epsilon: bool) -> Status:
-    if (stop := _stop_among(solved)) != Status.INTERRUPTED and is_within_epsilon:
-        return Status.CERTIFIED
-    has_stalled = any(solution.status == Status.STALLED for _, solution in solved)
-    return stop or (Status.STALLED if has_stalled else Status.PRECISION_LIMIT)

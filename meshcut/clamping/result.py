@@ -6,14 +6,14 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from meshcut.arrays import UNIT_ROUNDOFF, Floats, frozen
+from meshcut.arrays import UNIT_ROUNDOFF, Floats
 from meshcut.errors import ArgumentError
 from meshcut.formats.atomic import PathLike
 from meshcut.formats.labels import label_to_json
 from meshcut.formats.plain_data import strict_json
 from meshcut.formats.solutions import check_solution_path, save_solution, solution_record
 from meshcut.formats.streams import extension, write_text
-from meshcut.solution import Labelled, Solution, Stats, Status
+from meshcut.solution import Bracketed, Solution
 
 _FORMAT, _VERSION = "meshcut-clamped", 1
 _SAVED_FOR_A_BRANCH = ("log_z", "log_z_upper", "status", "marginals")
@@ -40,7 +40,7 @@ class Branch:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ClampedSolution(Labelled):
+class ClampedSolution(Bracketed):
     """A mixture of branches, and a proof that log_z ≤ log Σ_b exp(−min F_b) ≤ log_z_upper.
 
     It has the attributes and methods of a `Solution`, but its bracket is around the clamped value
@@ -52,21 +52,7 @@ class ClampedSolution(Labelled):
         The likeliest is first. Each allowed state of the model is in exactly one.
     """
 
-    log_z: float
-    log_z_upper: float
-    status: Status
-    message: str
-    marginals: Floats
-    pair_marginals: Floats
-    stats: Stats
-    labels: Sequence[Hashable]
-    shape: tuple[int, ...]
     branches: tuple[Branch, ...]
-
-    @property
-    def gap(self) -> float:
-        """The width of the bracket, in nats."""
-        return self.log_z_upper - self.log_z
 
     def to_json(self) -> str:
         """The result as JSON, in the format `meshcut-clamped`, which no `Solution` is read from.
@@ -131,9 +117,7 @@ def _log_sum_exp(values: Sequence[float], direction: int) -> float:
     return math.nextafter(padded, direction * math.inf)
 
 
-def weighed(
-    evidence: Sequence[dict[Hashable, int]], solutions: Sequence[Solution]
-) -> tuple[Branch, ...]:
+def weighed(evidence: list[dict[Hashable, int]], solutions: list[Solution]) -> tuple[Branch, ...]:
     """The branches with their probabilities, the likeliest first."""
     # A stopped solve may have found no allowed point, and then has a log Z of −∞.
     logs = np.maximum([solution.log_z for solution in solutions], -1e300)
@@ -148,4 +132,4 @@ def mixed(branches: Sequence[Branch], name: str) -> Floats:
     mean = first.copy()
     for branch in branches[1:]:
         mean += branch.probability * (getattr(branch.solution, name) - first)
-    return frozen(np.asarray(np.clip(mean, 0, 1, out=mean)))
+    return np.clip(mean, 0, 1, out=mean)

@@ -10,7 +10,7 @@ import numpy as np
 
 from meshcut.arrays import Floats, Ints
 from meshcut.energy import evaluate
-from meshcut.energy.problem import Problem, Reduction
+from meshcut.energy.problem import Reduction
 from meshcut.errors import ModelError
 from meshcut.local.messages import Messages, logits_of
 from meshcut.model.constraints import softened
@@ -90,9 +90,8 @@ def chosen_cells(model: Model, optimum: Floats, splits: int, budget: Budget) -> 
 def _promise(leaf: _Leaf) -> float:
     """The log of what a split may add to Z: a share of the leaf's weight, and its rivals' whole."""
     best, *rivals = (point.log_z for point in leaf.points)
-    return float(
-        np.logaddexp.reduce([best - _USUAL_GAIN - _COST_OF_DEPTH * len(leaf.cell.clamps), *rivals])
-    )
+    share = best - _USUAL_GAIN - _COST_OF_DEPTH * len(leaf.cell.clamps)
+    return float(np.logaddexp.reduce([share, *rivals]))
 
 
 def _log_z(leaves: list[_Leaf]) -> float:
@@ -146,8 +145,16 @@ class _Search:
         """The cell, with the distinct fixed points that these messages lead to."""
         states, theta = cell.model.observed[self._variables], self._problem.theta
         held = np.where(states == UNOBSERVED, theta, (2 * states - 1) * (self._coupling + _CERTAIN))
+        # `lost` is what the clamps' stand-in fields take from log Z.
         problem, lost = self._problem.with_parameters(held), (theta - held)[states == 1].sum()
-        found = [self._fixed_point(problem, fields, lost) for fields in starts]
+        found = []
+        for fields in starts:
+            self._budget.check()
+            messages = Messages(problem, fields)
+            messages.settle(_TOLERANCE, _SWEEPS, self._budget)
+            logits = logits_of(problem, fields := messages.fields)
+            log_z = lost - evaluate.energy(problem, logits)
+            found.append(_FixedPoint(log_z, evaluate.sigmoid(logits), fields))
         found.sort(key=lambda point: -point.log_z)
         kept = found[:1]
         for point in found[1:]:
@@ -155,13 +162,3 @@ class _Search:
             if min(distances) > _SAME_POINT and point.log_z > kept[0].log_z - _FARTHEST_RIVAL:
                 kept.append(point)
         return _Leaf(cell, kept)
-
-    def _fixed_point(self, problem: Problem, fields: Floats, lost: float) -> _FixedPoint:
-        """`lost` is what the clamps' stand-in fields have taken from log Z."""
-        self._budget.check()
-        messages = Messages(problem, fields)
-        messages.settle(_TOLERANCE, _SWEEPS, self._budget)
-        logits = logits_of(problem, fields := messages.fields)
-        return _FixedPoint(
-            lost - evaluate.energy(problem, logits), evaluate.sigmoid(logits), fields
-        )
