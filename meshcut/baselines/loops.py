@@ -179,8 +179,9 @@ def _series(
     errors = (np.abs(beliefs.residuals) + 4 * UNIT_ROUNDOFF * end_scale(problem)).sum(axis=1)
     budget.check()
 
-    coupled = problem.with_edges(kept := np.flatnonzero(problem.weights))
-    core = problem.with_edges(kept := kept[core_edges(coupled.adjacency, coupled.edges.ravel())])
+    coupled = problem.with_edges(problem.weights != 0)
+    kept = np.flatnonzero(problem.weights)[core_edges(coupled.adjacency, coupled.edges.ravel())]
+    core = problem.with_edges(kept)
     variables = np.flatnonzero(np.bincount(core.edges.ravel()))
     complete = cutoff >= len(kept)  # the core itself is the largest loop
     # The edge sets of even degree alone number at least 2^(edges − variables).

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from meshcut.arrays import Floats, Ints, runs, starts
+from meshcut.arrays import Floats, Ints, starts
 from meshcut.baselines.regions import RegionGraph, paced
 from meshcut.elimination.tables import packed
 from meshcut.energy.problem import Problem
@@ -37,19 +37,15 @@ class RegionTables:
         self.concavity = np.repeat(np.maximum(-counting, 0), np.diff(self._inner_at))
         self.entries_a_sweep = int(sizes[parents].sum())
 
-        # Each variable, as the pair (i, i), and each edge has its term in one outer region. Every
-        # entry of that region falls in one of the four cells of the term's table.
+        # Each variable, as the pair (i, i), and each edge has its term in one outer region.
         regions = paced(enumerate(outer), budget)
         home = {(i, j): index for index, region in regions for i in region for j in region}
         pairs = paced([(i, i) for i in range(problem.size)] + problem.edges.tolist(), budget)
         places = [(k := home[i, j], outer[k].index(i), outer[k].index(j)) for i, j in pairs]
-        homes, first, second = np.array(places, dtype=np.int64).reshape(-1, 3).T
-        self._entries = runs(self._outer_at[homes], sizes[homes])
-        term = np.repeat(np.arange(len(homes)), sizes[homes])
-        index = self._entries - self._outer_at[homes][term]
-        self._cells = 4 * term + 2 * (index >> first[term] & 1) + (index >> second[term] & 1)
-        values = np.append(problem.theta, problem.weights)[term] * (self._cells % 4 == 3)
-        potential = np.bincount(self._entries, values, sizes.sum()).astype(np.float64)
+        self._places = np.array(places, dtype=np.int64).reshape(-1, 3)
+        terms = np.append(problem.theta, problem.weights)[:, None, None] * [[0, 0], [0, 1]]
+        potential = np.zeros(sizes.sum())
+        _exchange_terms(self._outer_at, self._places, potential, terms, True)
 
         self._outer = _normalised(potential, self._outer_at)
         self._sent = np.zeros(self._inner_at[-1])
@@ -76,13 +72,29 @@ class RegionTables:
 
     def marginals(self) -> tuple[Floats, Floats]:
         """Each variable's two probabilities, and each edge's table."""
-        sums = np.bincount(self._cells, np.exp(self._outer[self._entries])).astype(np.float64)
-        singles, pairs = np.split(sums.reshape(-1, 2, 2), [self._problem.size])
+        tables = np.zeros((len(self._places), 2, 2))
+        _exchange_terms(self._outer_at, self._places, np.exp(self._outer), tables, False)
+        singles, pairs = np.split(tables, [self._problem.size])
         return singles.sum(axis=2) / singles.sum(axis=(1, 2))[:, None], pairs
 
 
 def _normalised(logs: Floats, at: Ints) -> Floats:
     return logs - np.repeat(np.logaddexp.reduceat(logs, at[:-1]), np.diff(at))
+
+
+@kernel
+def _exchange_terms(at: Ints, places: Ints, outer: Floats, terms: Floats, inward: bool) -> None:
+    """Add each term's table to its outer region's entries (inward), or those to the table.
+
+    A term's place is that region, and the bits of its index that are the term's two variables.
+    """
+    for term, (region, first, second) in enumerate(places):
+        for index in range(at[region + 1] - at[region]):
+            cell = term, index >> first & 1, index >> second & 1
+            if inward:
+                outer[at[region] + index] += terms[cell]
+            else:
+                terms[cell] += outer[at[region] + index]
 
 
 @kernel
@@ -98,13 +110,12 @@ def _sweep(outer_at: Ints, inner_at: Ints, links: Any, beliefs: Any, tangent: Fl
         margins[: parents * size], sums[: parents * size] = -np.inf, 0.0
         for k in range(parents):
             parent, mask = parent_of[first + k], masks[first + k]
-            base, entries = outer_at[parent], outer_at[parent + 1] - outer_at[parent]
-            for index in range(entries):
-                cell = k * size + packed(index, mask)
-                margins[cell] = max(margins[cell], outer[base + index])
-            for index in range(entries):
-                cell = k * size + packed(index, mask)
-                sums[cell] += math.exp(outer[base + index] - margins[cell])
+            for index in range(outer_at[parent + 1] - outer_at[parent]):
+                # Each cell's sum is kept relative to its largest entry so far.
+                cell, entry = k * size + packed(index, mask), outer[outer_at[parent] + index]
+                ratio = math.exp(-abs(entry - margins[cell]))
+                sums[cell] = sums[cell] * ratio + 1 if entry > margins[cell] else sums[cell] + ratio
+                margins[cell] = max(margins[cell], entry)
         concave, convex = max(-counting[region], 0.0), max(counting[region], 0.0)
         largest = -np.inf
         for x in range(size):
