@@ -5,7 +5,7 @@ import numbers
 import re
 import sys
 from collections.abc import Collection, Iterator, Mapping, MappingView, Set
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from meshcut.errors import ArgumentError, MeshcutError, ModelError
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+States = NDArray[np.int8]  # 0 or 1, or −1 where a variable is unobserved
 
 UNIT_ROUNDOFF = 2.0**-53
 # Products of three parameters stay finite below this.
@@ -26,6 +27,11 @@ _Array = TypeVar("_Array", bound=NDArray[Any])
 def frozen(array: _Array) -> _Array:
     array.setflags(write=False)
     return array
+
+
+def first_true(flags: Flags) -> int | None:
+    """The index of the first entry that is set, if there is one, in the flattened array."""
+    return int(flags.argmax()) if flags.any() else None
 
 
 def starts(counts: Ints | list[int]) -> Ints:
@@ -53,7 +59,9 @@ def finite_floats(
             raise TypeError(f"it is a {type(values).__name__}; make a list of it")
         if np.iscomplexobj(values):
             raise TypeError("they are complex")
-        if _has_masked_entries(values):
+        # NumPy would take the numbers under a mask as they are.
+        parts, masked = values if isinstance(values, list | tuple) else [values], np.ma.MaskedArray
+        if any(np.ma.is_masked(part) for part in parts if isinstance(part, masked)):
             raise TypeError("some are masked; say what they stand for, with .filled(value)")
         array = np.array(values, dtype=np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as cause:
@@ -62,20 +70,9 @@ def finite_floats(
     if infinite:
         bad &= ~np.isinf(array)
     if bad.any():
-        position = tuple(np.argwhere(bad)[0].tolist())
-        entry = f"{name}{list(position)}" if position else name
-        raise error(
-            f"{entry} is {array[position]}; use a finite number "
-            f"of size at most {LARGEST_PARAMETER:g}"
-        )
+        entry = f"{name}{np.argwhere(bad)[0].tolist() or ''} is {array[bad][0]}"
+        raise error(f"{entry}; use a finite number of size at most {LARGEST_PARAMETER:g}")
     return array
-
-
-def _has_masked_entries(values: Any) -> bool:
-    """NumPy would take the numbers under a mask as they are."""
-    parts = values if isinstance(values, list | tuple) else [values]
-    masked_array = np.ma.MaskedArray
-    return any(np.ma.is_masked(part) for part in parts if isinstance(part, masked_array))
 
 
 def finite_number(value: Any, name: str, error: type[MeshcutError] = ArgumentError) -> float:
@@ -86,11 +83,8 @@ def finite_number(value: Any, name: str, error: type[MeshcutError] = ArgumentErr
 
 
 def positive_number(value: Any, name: str) -> float:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Real)
-        or not 0 < cast(float, value) <= sys.float_info.max
-    ):
+    is_real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_real and 0 < value <= sys.float_info.max):
         raise ArgumentError(f"{name} must be a finite number above 0, not {value!r}")
     return float(value)
 

@@ -2,12 +2,9 @@
 
 import io
 import json
-import lzma
 import math
-import tokenize
 import warnings
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Any
@@ -25,20 +22,15 @@ MAGIC = b"PK\x03\x04"
 _KINDS = ("meshcut-model", "meshcut-solution", "meshcut-certificate")
 _COPIES_WHILE_READING = 2
 
-# What zipfile, NumPy and the code that uses their results raise for a file that is not as written.
-_DAMAGE = (
-    ArithmeticError, AttributeError, EOFError, LookupError, OSError, RuntimeError, SyntaxError,
-    TypeError, ValueError, lzma.LZMAError, tokenize.TokenError, zipfile.BadZipFile, zlib.error,
-)  # fmt: skip
-
 
 @contextmanager
 def reporting_damage(source: Source) -> Iterator[None]:
+    """zipfile, NumPy and the code that uses their results raise all sorts for a damaged file."""
     try:
         yield
-    except (FormatError, LimitError):
+    except (FormatError, LimitError, MemoryError):
         raise
-    except _DAMAGE as cause:
+    except Exception as cause:
         detail = f"it lacks {cause}" if isinstance(cause, KeyError) else str(cause)[:200]
         raise source.error(f"the file is truncated or damaged ({detail}); save it again") from None
 
@@ -65,12 +57,9 @@ def require_version(source: Source, found: Any, version: int, line: int | None =
         )
 
 
-def write_archive(
-    path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]
-) -> None:
-    members: dict[str, Any] = {"header": np.frombuffer(strict_json(header).encode(), np.uint8)}
-    content = io.BytesIO()
-    np.savez_compressed(content, **members, **arrays)  # type: ignore[arg-type]
+def write_archive(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    content, text = io.BytesIO(), strict_json(header).encode()
+    np.savez_compressed(content, header=np.frombuffer(text, np.uint8), **arrays)
     with output_stream(path) as stream:
         stream.write(content.getbuffer())
 
@@ -79,34 +68,29 @@ class Archive:
     """The members of a .npz, each unpacked only when asked for. Use it while `reporting_damage`."""
 
     def __init__(self, source: Source) -> None:
-        self._name, self._zip = source.name, zipfile.ZipFile(io.BytesIO(source.content))
-        self.members = {item.filename.removesuffix(".npy"): item for item in self._zip.infolist()}
-
-    def shape(self, name: str, counts: str | None) -> tuple[int, ...]:
-        """The shape that a member declares. `counts` names the limit on its length."""
-        with self._zip.open(item := self.members[name]) as member:
-            return _declared_shape(member, item.file_size, self._name, counts)
+        self.zip = zipfile.ZipFile(io.BytesIO(source.content))
+        self.members = {item.filename.removesuffix(".npy"): item for item in self.zip.infolist()}
 
     def array(self, name: str) -> NDArray[Any]:
-        with self._zip.open(item := self.members[name]) as member:
-            return read_npy(member, item.file_size, self._name)
+        with self.zip.open(item := self.members[name]) as member:
+            return read_npy(member, item.file_size)
 
     def header(self) -> Any:
         return json.loads(self.array("header").tobytes()) if "header" in self.members else None
 
 
-def read_archive(
-    source: Source, name: str, version: int, counted: Mapping[str, str]
-) -> dict[str, Any]:
+def read_archive(source: Source, name: str, version: int, counted: dict[str, str]) -> Any:
     """The header's fields and the arrays. `counted` names the limit on an array's length."""
     with reporting_damage(source):
-        archive = Archive(source)
+        archive, size = Archive(source), 0
         items = archive.members.values()
         if not any(item.filename.endswith(".npy") for item in items):
             raise source.error(NOT_TEXT)
         limits.check_limit(sum(item.file_size for item in items), "bytes", source.name)
         # Arrays that are too large as floats are refused before any is loaded.
-        size = sum(8 * math.prod(archive.shape(key, counted.get(key))) for key in archive.members)
+        for key, item in archive.members.items():
+            with archive.zip.open(item) as member:
+                size += 8 * _entries(member, item.file_size, counted.get(key), source.name)
         if size > limits.FREE_EXPANSION + limits.LARGEST_ARCHIVE_RATIO * len(source.content):
             raise LimitError(
                 f"{source.name}: its arrays expand past the limit of "
@@ -117,7 +101,8 @@ def read_archive(
         return {**header, **{key: archive.array(key) for key in archive.members if key != "header"}}
 
 
-def _declared_shape(file: IO[bytes], size: int, where: str, counts: str | None) -> tuple[int, ...]:
+def _entries(file: IO[bytes], size: int, counts: str | None = None, where: str = "") -> int:
+    """How many numbers a .npy file declares. `counts` names the limit on its first axis."""
     with warnings.catch_warnings(action="ignore"):  # a damaged header can look like an old one
         np.lib.format.read_magic(file)
         shape, _, dtype = np.lib.format.read_array_header_1_0(file)
@@ -126,12 +111,12 @@ def _declared_shape(file: IO[bytes], size: int, where: str, counts: str | None) 
     # NumPy allocates what the header promises, so hold that to what the file stores.
     if dtype.kind not in "biuf" or not 0 <= math.prod(shape) * dtype.itemsize <= size:
         raise ValueError("its content is not a whole array of numbers")
-    return shape
+    return math.prod(shape)
 
 
-def read_npy(file: IO[bytes], size: int, where: str) -> NDArray[Any]:
+def read_npy(file: IO[bytes], size: int) -> NDArray[Any]:
     """The array of numbers in a .npy file of `size` bytes."""
-    _declared_shape(file, size, where, None)
+    _entries(file, size)
     file.seek(0)
     with warnings.catch_warnings(action="ignore"):
         return np.lib.format.read_array(file, allow_pickle=False)

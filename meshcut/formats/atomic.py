@@ -25,7 +25,8 @@ def check_outputs(outputs: Iterable[object], inputs: Iterable[object] = ()) -> N
     such as None, is passed over.
     """
     read, written = {_identity(name) for name in inputs} - {None}, set()
-    for name, target in _files(outputs):
+    for name in (x for x in outputs if isinstance(x, str | os.PathLike) and x != "-"):
+        target = os.path.realpath(checked_path(name))
         if _identity(target) in read:
             raise ArgumentError(f"{name} is one of the inputs; write to another file")
         if target in written:
@@ -47,12 +48,6 @@ def _identity(name: object) -> tuple[int, int] | None:
 def has_content(path: PathLike) -> bool:
     """Whether writing here would replace something."""
     return path != "-" and os.path.isfile(path) and os.path.getsize(path) > 0
-
-
-def _files(names: Iterable[object]) -> Iterator[tuple[PathLike, str]]:
-    for name in names:
-        if isinstance(name, str | os.PathLike) and name != "-":
-            yield name, os.path.realpath(checked_path(name))
 
 
 def _why_unwritable(name: PathLike, target: str) -> str | None:

@@ -1,118 +1,119 @@
 """From the factor tables of a UAI or libDAI file to a pairwise model, and back."""
 
 import math
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meshcut.arrays import LARGEST_PARAMETER, Flags, Floats, Ints, starts
+from meshcut.arrays import LARGEST_PARAMETER, Flags, Floats, Ints, States, first_true, runs, starts
 from meshcut.errors import FormatError, ModelError
 from meshcut.formats.evidence import observe
-from meshcut.formats.limits import check_limit
+from meshcut.formats.labels import as_labels
 from meshcut.formats.numbers import Numbers
-from meshcut.formats.streams import Options
 from meshcut.model.constraints import hard_edges
 from meshcut.model.core import UNOBSERVED, Model
 from meshcut.model.interop import table_parameters
-from meshcut.model.zeros import ZeroFactors
+from meshcut.model.zeros import fixed_by_zeros
 
 _LARGEST_LOG_RATIO = 1e8
 _LARGEST_LOG = 700.0  # exp stays a normal double within ±708
 _MOST_PIECES = 1000
 
 
-@dataclass(frozen=True, eq=False)
 class Factors:
-    """Tables over the variables of two states. In each, the last variable runs fastest."""
+    """Tables over the variables of two states. In each, the last variable runs fastest.
 
-    numbers: Numbers
-    labels: Sequence[Hashable]
-    has_one_state: Flags
-    sizes: Ints  # of each scope
-    variables: Ints  # the scopes, joined
-    log_entries: Floats  # the tables, joined; −inf for a zero
-    places: Ints  # where each factor is declared, as an index into `numbers`
+    A factor is declared at one of `places` in `numbers`, and `variables` has the scopes, joined.
+    Those of one state are dropped from them, which leaves each table's order as it is. The reader
+    then sets `log_entries`: the tables, joined, with −inf for a zero.
+    """
 
-    @cached_property
-    def scope_start(self) -> Ints:
-        return starts(self.sizes)[:-1]
+    log_entries: Floats
 
-    @cached_property
-    def table_start(self) -> Ints:
-        return starts(1 << self.sizes)[:-1]
+    def __init__(
+        self,
+        numbers: Numbers,
+        labels: Ints,
+        states: Ints,
+        places: Ints,
+        sizes: Ints,
+        variables: Ints,
+    ) -> None:
+        self.numbers, self.labels, self.places = numbers, as_labels(labels), places
+        self.observed = np.where(states == 1, 0, UNOBSERVED).astype(np.int8)
+        kept, owners = (states == 2)[variables], np.repeat(np.arange(len(sizes)), sizes)
+        self.sizes, self.variables = (
+            np.bincount(owners[kept], minlength=len(sizes)),
+            variables[kept],
+        )
+        if len(sizes):
+            numbers.check_limit(
+                self.sizes.max(), "variables in one factor", places[self.sizes.argmax()]
+            )
+        self.scope_start, self.table_start = starts(self.sizes), starts(1 << self.sizes)
 
-    def scopes(self, which: Ints, size: int) -> Ints:
-        return self.variables[self.scope_start[which, None] + np.arange(size)]
+    def groups(self, among: Flags | bool = True) -> Iterator[tuple[Ints, Ints]]:
+        """The factors of each size in turn, and their scopes as rows."""
+        for size in np.flatnonzero(np.bincount(self.sizes)):
+            which = np.flatnonzero((self.sizes == size) & among)
+            yield which, self.variables[self.scope_start[which, None] + np.arange(size)]
+
+    def tables(self, which: Ints, size: int) -> Floats:
+        return self.log_entries[self.table_start[which, None] + np.arange(1 << size)]
+
+    def reverse_scopes(self) -> None:
+        """For tables in which the first variable runs fastest."""
+        self.variables = self.variables[runs(self.scope_start[1:] - 1, self.sizes, -1)]
 
     def describe(self, factor: int) -> str:
-        scope = self.scopes(np.array([factor]), self.sizes[factor])[0]
-        names = ", ".join(str(self.labels[i]) for i in scope)
-        return (
-            f"{self.numbers.where(self.places[factor])}: factor {factor} (over {names or 'none'})"
-        )
+        scope = self.variables[self.scope_start[factor] : self.scope_start[factor + 1]]
+        names = ", ".join(str(self.labels[i]) for i in scope) or "none"
+        return f"{self.numbers.where(self.places[factor])}: factor {factor} (over {names})"
 
 
-def require_binary(numbers: Numbers, states: Ints, places: Ints, labels: Ints) -> None:
-    bad = np.flatnonzero((states < 1) | (states > 2))
-    if len(bad):
+def cardinalities(numbers: Numbers, places: Ints, labels: Ints) -> Ints:
+    states = numbers.whole_at(places, "a cardinality")
+    if (k := first_true((states < 1) | (states > 2))) is not None:
         raise ModelError(
-            f"{numbers.where(places[bad[0]])}: variable {labels[bad[0]]} has {states[bad[0]]} "
-            "states, but meshcut solves binary models only; recode it with two states"
+            f"{numbers.where(places[k])}: variable {labels[k]} has {states[k]} states, but meshcut "
+            "solves binary models only; recode it with two states"
         )
+    return states
 
 
-def binary_scopes(
-    numbers: Numbers, places: Ints, sizes: Ints, variables: Ints, has_one_state: Flags
-) -> tuple[Ints, Ints]:
-    """The scopes without the variables of one state, which leaves each table's order as it is."""
-    kept = ~has_one_state[variables]
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    sizes = np.bincount(owners[kept], minlength=len(sizes))
-    if len(sizes):
-        where = f"{numbers.where(places[sizes.argmax()])}, factor {sizes.argmax()}"
-        check_limit(sizes.max(), "variables in one factor", where)
-    return sizes, variables[kept]
-
-
-def log_entries_at(numbers: Numbers, places: Ints, *, are_logs: bool = False) -> Floats:
-    entries = numbers.values[places]
+def log_entries_at(numbers: Numbers, places: Ints) -> Floats:
+    entries, are_logs = numbers.values[places], numbers.source.options.format == "lg"
     if are_logs:
         good = (np.abs(entries) <= LARGEST_PARAMETER) | (entries == -np.inf)
         rule = f"-inf or at most {LARGEST_PARAMETER:g} in size"
     else:
         good = (entries >= 0) & (entries < np.inf)
         rule = "finite and not negative; a UAI file of logs needs the name .LG, or --format lg"
-    if not good.all():
-        bad = good.argmin()
-        raise numbers.error(f"the table entry {entries[bad]:g} must be {rule}", places[bad])
+    if (k := first_true(~good)) is not None:
+        raise numbers.error(f"the table entry {entries[k]:g} must be {rule}", places[k])
     with np.errstate(divide="ignore"):
         return entries if are_logs else np.log(entries, out=entries)
 
 
-def pairwise_model(factors: Factors, options: Options) -> Model:
-    groups = {
-        int(size): np.flatnonzero(factors.sizes == size)
-        for size in np.flatnonzero(np.bincount(factors.sizes))
-    }
-    _refuse_repeated_variables(factors, groups)
-    observed = np.where(factors.has_one_state, 0, UNOBSERVED).astype(np.int8)
-    observed = observe(observed, factors.labels, options)
-    has_zero = np.logical_or.reduceat(factors.log_entries == -np.inf, factors.table_start)
+def pairwise_model(factors: Factors) -> Model:
+    """The product of the factors, given the evidence and what the zeros imply."""
+    options = factors.numbers.source.options
+    for which, scopes in factors.groups():
+        if (k := first_true((np.diff(np.sort(scopes)) == 0).any(axis=1))) is not None:
+            fault = "lists a variable twice, which is a self-loop; list each variable once"
+            raise ModelError(f"{factors.describe(which[k])} {fault}")
+    observed = observe(factors.observed, factors.labels, options)
+    has_zero = np.logical_or.reduceat(factors.log_entries == -np.inf, factors.table_start[:-1])
     if has_zero.any():
-        constraints = ZeroFactors(factors.describe)
-        for size, group in groups.items():
-            which = group[has_zero[group]]
-            tables = factors.log_entries[factors.table_start[which, None] + np.arange(1 << size)]
-            constraints.add(which, factors.scopes(which, size), tables > -np.inf)
-        observed = constraints.propagate(observed)
-    ends, tables = _pair_tables(factors, groups, observed, has_zero)
+        supports = [
+            (which, scopes, factors.tables(which, scopes.shape[1]) > -np.inf)
+            for which, scopes in factors.groups(has_zero)
+        ]
+        observed = fixed_by_zeros(observed, supports, factors.describe)
+    ends, tables = _pair_tables(factors, observed, has_zero)
     # The zeros that are left each forbid one state of a pair of unobserved variables.
     states, which = np.nonzero(tables == -np.inf)
-    if len(which):
-        tables[states, which] = _in_place_of_zeros(factors, which, tables[:, which], options)
+    tables[states, which] = _in_place_of_zeros(factors, which, tables[:, which])
     _refuse_cancellation(factors, ends, tables)
     model = Model(*table_parameters(ends, tables, factors.labels))._with(observed=observed)
     if not len(which):
@@ -130,65 +131,40 @@ def pairwise_model(factors: Factors, options: Options) -> Model:
     return model
 
 
-def _refuse_repeated_variables(factors: Factors, groups: dict[int, Ints]) -> None:
-    for size, which in groups.items():
-        repeats = (np.diff(np.sort(factors.scopes(which, size))) == 0).any(axis=1)
-        if repeats.any():
-            raise ModelError(
-                f"{factors.describe(which[repeats][0])} lists a variable twice, which is a "
-                "self-loop; list each variable once"
-            )
-
-
-def _pair_tables(
-    factors: Factors, groups: dict[int, Ints], observed: NDArray[np.int8], has_zero: Flags
-) -> tuple[Ints, Floats]:
+def _pair_tables(factors: Factors, observed: States, has_zero: Flags) -> tuple[Ints, Floats]:
     """Two variables and the log entries 00, 01, 10, 11 of each factor.
 
     Tables that are larger or hold a zero are first cut down to the observed states. A missing
     variable is −1, and the table is constant along its axis.
     """
     ends = np.full((len(factors.sizes), 2), -1)
-    strides = np.zeros_like(ends)
-    origin = factors.table_start.copy()
-    for size, which in groups.items():
-        scopes = factors.scopes(which, size)
-        free_count = np.zeros(len(which), dtype=np.int64)
+    strides, origin = np.zeros_like(ends), factors.table_start[:-1].copy()
+    for which, scopes in factors.groups():
+        size, free_count = scopes.shape[1], np.zeros_like(which)
         is_cut = has_zero[which] | (size > 2)
-        for position, variable in enumerate(scopes.T):
-            stride = 1 << (size - 1 - position)
+        for variable, stride in zip(scopes.T, 1 << np.arange(size)[::-1], strict=True):
             is_fixed = is_cut & (observed[variable] != UNOBSERVED)
             origin[which[is_fixed & (observed[variable] == 1)]] += stride
             taken = ~is_fixed & (free_count < 2)
             slot = which[taken], free_count[taken]
             ends[slot], strides[slot] = variable[taken], stride
             free_count += ~is_fixed
-        if (free_count > 2).any():
-            bad = np.argmax(free_count > 2)
+        if (k := first_true(free_count > 2)) is not None:
             raise ModelError(
-                f"{factors.describe(which[bad])} has {free_count[bad]} unobserved variables, but "
+                f"{factors.describe(which[k])} has {free_count[k]} unobserved variables, but "
                 "meshcut solves pairwise models only; give evidence that leaves at most two"
             )
-    first, second = strides.T
-    tables = np.empty((4, len(origin)))
-    for state in range(4):
-        tables[state] = factors.log_entries[origin + (state >> 1) * first + (state & 1) * second]
-    return ends, tables
+    return ends, np.array([factors.log_entries[origin + strides @ x] for x in np.ndindex(2, 2)])
 
 
-def _in_place_of_zeros(
-    factors: Factors, which: Ints, tables: Floats, options: Options
-) -> Floats | float:
+def _in_place_of_zeros(factors: Factors, which: Ints, tables: Floats) -> Floats | float:
     """The floor's log. A forbidden entry may be anything, and the smallest rounds the least."""
-    if options.zero_floor is None:
+    if (floor := factors.numbers.source.options.zero_floor) is None:
         return tables[np.abs(tables).argmin(axis=0), np.arange(len(which))]
-    too_high = tables.max(axis=0) <= math.log(options.zero_floor)
-    if too_high.any():
-        raise ModelError(
-            f"{factors.describe(which[too_high][0])} has no entry above the zero floor "
-            f"{options.zero_floor:g}; use a smaller --zero-floor"
-        )
-    return math.log(options.zero_floor)
+    if (k := first_true(tables.max(axis=0) <= math.log(floor))) is not None:
+        fault = f"has no entry above the zero floor {floor:g}; use a smaller --zero-floor"
+        raise ModelError(f"{factors.describe(which[k])} {fault}")
+    return math.log(floor)
 
 
 def _refuse_cancellation(factors: Factors, ends: Ints, tables: Floats) -> None:
@@ -197,11 +173,10 @@ def _refuse_cancellation(factors: Factors, ends: Ints, tables: Floats) -> None:
         return
     sizes = np.abs(tables)
     cancelled = np.where(ends[:, 1] >= 0, sizes[:3].max(axis=0), sizes[0])
-    bad = np.flatnonzero(cancelled > _LARGEST_LOG_RATIO * (1 + sizes.min(axis=0)))
-    if len(bad):
+    if (k := first_true(cancelled > _LARGEST_LOG_RATIO * (1 + sizes.min(axis=0)))) is not None:
         raise ModelError(
-            f"{factors.describe(bad[0])} has a log entry of size {cancelled[bad[0]]:g}, beside "
-            "which its others would be lost to rounding; write -inf for a zero"
+            f"{factors.describe(k)} has a log entry of size {cancelled[k]:g}, beside which its "
+            "others would be lost to rounding; write -inf for a zero"
         )
 
 

@@ -8,7 +8,7 @@ from itertools import chain, islice, product, takewhile
 from typing import Any, NamedTuple
 
 from meshcut.formats.labels import COMMENT
-from meshcut.formats.numbers import is_number
+from meshcut.formats.numbers import as_decimal, is_number
 from meshcut.formats.streams import as_seen
 
 _LINES_ABOVE_HEADER = 100
@@ -75,36 +75,38 @@ def find_header(text: str, required: Sequence[str]) -> Header | None:
 
     A title or a comment may use the same words, so spaces and commented lines are tried last.
     """
-    lines = _first_lines(text)
-    for commented, separator in product((False, True), ",;\t| "):
-        for number, line in enumerate(lines, 1):
-            if line.startswith("#") == commented:
-                cells: list[str] = next(split_rows([line.removeprefix("#")], separator), [])
-                places = find_columns(required, cells[:1000])
-                # Only the first column goes without a heading.
-                if len(places) == len(required) and all(cells[k] or not k for k in places.values()):
-                    return Header(number, separator, cells)
+    lines = list(enumerate(_first_lines(text), 1))
+    for commented, separator, (number, line) in product((False, True), ",;\t| ", lines):
+        if line.startswith("#") == commented:
+            cells: list[str] = next(split_rows([line.removeprefix("#")], separator), [])
+            places = find_columns(required, cells[:1000])
+            # Only the first column goes without a heading.
+            if len(places) == len(required) and all(cells[k] or not k for k in places.values()):
+                return Header(number, separator, cells)
     return None
+
+
+def content_lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """The lines that hold cells, and their numbers."""
+    for number, line in enumerate(lines, 1):
+        if line.strip(",;\t| \n") and not (COMMENT.match(line) or line.startswith("sep=")):
+            yield number, line.strip(" \n")
+
+
+def cells_of(line: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in next(split_rows([line], separator))]
 
 
 def layouts(text: str) -> Iterator[tuple[Header, list[list[str]]]]:
     """Each way to split the first lines into rows: all of them, or those under a title."""
-    rows = [
-        (number, line)
-        for number, line in enumerate(_first_lines(text), 1)
-        if line.strip(",;\t| ") and not (COMMENT.match(line) or line.startswith("sep="))
-    ]
-    titles = [line.rstrip(",;\t| ") for _, line in takewhile(_is_one_cell, rows)]
-    ways = [(0, mark) for mark in "\t;|, "] + [(len(titles), mark) for mark in "\t;|,"]
-    for start, separator in ways:
+    rows = list(content_lines(_first_lines(text)))
+    single_cells = takewhile(lambda row: not re.search(r"[,;\t|]\s*[^,;|\s]", row[1]), rows)
+    titles = [line.rstrip(",;\t| ") for _, line in single_cells]
+    for start, separator in chain(product([0], "\t;|, "), product([len(titles)], "\t;|,")):
         lines = [line.rstrip(separator) for _, line in rows[start:]]
         if lines and not (separator == " " and re.search("[,;].* ", lines[0])):
-            cells = [list(map(str.strip, next(split_rows([x], separator)))) for x in lines]
+            cells = [cells_of(line, separator) for line in lines]
             yield Header(rows[start][0] - 1, separator, [], True, " ".join(titles[:start])), cells
-
-
-def _is_one_cell(row: tuple[int, str]) -> bool:
-    return not re.search(r"[,;\t|]\s*[^,;|\s]", row[1])
 
 
 def assumed_header(text: str, required: Sequence[str]) -> Header | None:
@@ -112,7 +114,7 @@ def assumed_header(text: str, required: Sequence[str]) -> Header | None:
     for found, (cells, *rest) in layouts(text):
         if len(cells) != len(required):
             continue
-        last = cells[-1].replace(",", ".").replace("−", "-")
+        last = as_decimal(cells[-1])
         is_series = len(cells) == 2 and _heads_series(cells[0], last, required[1], found.separator)
         # One pair of numbers is as likely a list of two values.
         if is_series or (is_number(last) and (len(cells) > 2 or rest or not is_number(cells[0]))):

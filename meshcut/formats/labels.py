@@ -3,8 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Collection, Hashable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,7 @@ from meshcut.model.core import Model
 
 # In a table. A label such as %change is likelier than a comment with no space.
 COMMENT = re.compile(r"\s*(#|% |// )")
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as a terminal's log has it
 _WHOLE = re.compile(r"-?[0-9]{1,100}")
-_TYPOGRAPHY = str.maketrans("‘’“”‐–—−", "''\"\"----")
 
 
 def as_labels(ascending: Ints) -> Sequence[Hashable]:
@@ -28,34 +26,29 @@ def as_labels(ascending: Ints) -> Sequence[Hashable]:
 
 def kept_numbers(model: Model, options: Options) -> Ints:
     """The labels if they are ascending whole numbers, which read back in order; or the indices."""
-    labels = model.labels
-    if all(isinstance(label, int | np.integer) and 0 <= label < 2**53 for label in labels):
-        numbers = np.array(labels, dtype=np.int64)
+    if all(isinstance(label, int | np.integer) and 0 <= label < 2**53 for label in model.labels):
+        numbers = np.array(model.labels, dtype=np.int64)
         if (np.diff(numbers) > 0).all():
             return numbers
-    note_lost_labels(model, range(len(labels)), options)
-    return np.arange(len(labels))
+    return renumbered(model, 0, options)
 
 
-def note_lost_labels(model: Model, written: range, options: Options) -> None:
-    if model.labels in (written, range(len(written))):
-        return
-    if any(str(label) != str(number) for label, number in zip(model.labels, written, strict=True)):
+def renumbered(model: Model, first: int, options: Options) -> Ints:
+    """Number the variables from `first`, with a warning if that loses their labels."""
+    labels, numbers = model.labels, range(first, first + len(model.labels))
+    if labels not in (numbers, range(len(labels))) and [*map(str, labels)] != [*map(str, numbers)]:
         options.warn(
             f"the {options.format} format cannot hold these labels, so the variables are numbered "
-            f"from {written.start} in their order; .npz and .csv keep labels"
+            f"from {first} in their order; .npz and .csv keep labels"
         )
+    return np.arange(first, numbers.stop)
 
 
 def note_order(name: object, labels: Sequence[Hashable], note: Note) -> None:
     """Numbered variables invite the reader of a bare list to expect it in their order."""
-    if isinstance(labels, range):
+    if isinstance(labels, range) or not all(is_number(str(label)) for label in labels):
         return
-    try:
-        numbers = [float(str(label)) for label in labels]
-    except ValueError:
-        return
-    if numbers != sorted(numbers):
+    if (numbers := [float(str(label)) for label in labels]) != sorted(numbers):
         order = ", ".join(map(str, labels[:8])) + ", ..." * (len(labels) > 8)
         note(
             f"{name} has no labels, so its values stand in the model's order of variables: "
@@ -72,23 +65,6 @@ def whole_numbers(labels: Sequence[str]) -> list[int] | None:
     """The numbers that these labels spell, if every one is a whole number."""
     texts = list(map(without_point, labels))
     return list(map(int, texts)) if all(map(_WHOLE.fullmatch, texts)) else None
-
-
-def likeness(label: str) -> str:
-    """What two spellings of one name would share."""
-    if not (label.isascii() and label.isprintable()):
-        letters = unicodedata.normalize("NFKC", _COLOUR.sub("", label)).translate(_TYPOGRAPHY)
-        label = "".join(letter for letter in letters if letter.isprintable() or letter.isspace())
-    words = " ".join(without_point(label).casefold().split())
-    return (words.rstrip(".,;") or words).lstrip("0")
-
-
-def is_misspelling(first: str, second: str) -> bool:
-    """Whether two names differ only by accents, punctuation or a letter, and not in a number."""
-    plain = [re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", x[:100])) for x in (first, second)]
-    has_same_numbers = re.findall(r"\d+", first) == re.findall(r"\d+", second)
-    ratio = SequenceMatcher(None, plain[0].casefold(), plain[1].casefold()).ratio()
-    return has_same_numbers and not is_number(first) and all(plain) and ratio >= 0.85
 
 
 def without_point(text: str) -> str:
@@ -133,30 +109,36 @@ def labels_to_json(labels: Sequence[Hashable]) -> list[Any]:
 
 
 def labels_from_json(values: list[Any]) -> Sequence[Hashable]:
-    indices = range(len(values))
-    if set(map(type, values)) <= {int} and values == list(indices):
-        return indices
+    if set(map(type, values)) <= {int} and values == list(range(len(values))):
+        return range(len(values))
     return tuple(map(label_from_json, values))
 
 
 class LabelFinder:
     """Finds the variable that a file names: by the text of its label, or else by how that looks."""
 
-    def __init__(self, labels: Iterable[Hashable]) -> None:
-        self._exact: dict[str, int | None] = {}
-        self._alike: dict[str, int | None] = {}
-        for index, text in enumerate(map(label_text, labels)):
-            for indices, key in ((self._exact, text), (self._alike, self._look(text))):
-                indices[key] = None if key in indices else index
+    def __init__(self, labels: Collection[Hashable]) -> None:
+        self._labels = labels
 
-    @staticmethod
-    def _look(text: str) -> str:
-        return without_point(as_seen(text).strip())
+    @cached_property
+    def _indices(self) -> dict[Hashable, int | None]:
+        """Each label's text, and its look in a tuple. None is for one that two labels share."""
+        indices: dict[Hashable, int | None] = {}
+        for index, text in enumerate(map(label_text, self._labels)):
+            for key in (text, _look(text)):
+                indices[key] = None if key in indices else index
+        return indices
 
     def index(self, name: Hashable) -> int | None:
         """None unless exactly one variable has this name."""
+        if isinstance(self._labels, range) and type(name) is int:
+            return self._labels.index(name) if name in self._labels else None
         text = label_text(name)
-        return self._exact[text] if text in self._exact else self._alike.get(self._look(text))
+        return self._indices.get(text if text in self._indices else _look(text))
 
     def __contains__(self, name: Hashable) -> bool:
         return self.index(name) is not None
+
+
+def _look(text: str) -> tuple[str]:
+    return (without_point(as_seen(text).strip()),)

@@ -4,84 +4,63 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from meshcut.arrays import Ints, runs, starts
-from meshcut.formats import factors
-from meshcut.formats.atomic import PathLike
-from meshcut.formats.labels import as_labels, kept_numbers
-from meshcut.formats.limits import check_limit
+from meshcut.arrays import Floats, Ints, first_true, runs
+from meshcut.formats.factors import (
+    Factors,
+    cardinalities,
+    factor_tables,
+    log_entries_at,
+    pairwise_model,
+)
+from meshcut.formats.labels import kept_numbers
 from meshcut.formats.numbers import Numbers, rows_text, without_comments
-from meshcut.formats.streams import Options, Source, write_text
+from meshcut.formats.streams import Options, Source
 from meshcut.model.core import Model
 
 
-def read(source: Source, options: Options) -> Model:
+def read(source: Source) -> Model:
     numbers = Numbers(source, without_comments(source.text()), counts="factors")
-    places, sizes, listed = _layout(numbers)
+    count = numbers.whole(0, "the number of factors")
+    # A factor is two runs: the labels and cardinalities of its variables, and its listed entries.
+    what = "a factor's number of variables or of entries"
+    heads, counts, end = numbers.counted_runs(1, 2 * count, 2, what)
+    numbers.require(end, "the last factor", and_no_more=True)
+    places, sizes, listed = heads[::2], counts[::2], counts[1::2]
     label_places = runs(places + 1, sizes)
     state_places = label_places + np.repeat(sizes, sizes)
     named = numbers.whole_at(label_places, "a variable's label")
-    states = numbers.whole_at(state_places, "a cardinality")
-    factors.require_binary(numbers, states, state_places, named)
+    states = cardinalities(numbers, state_places, named)
     labels, first, variables = np.unique(named, return_index=True, return_inverse=True)
-    check_limit(len(labels), "variables", source.name)
-    changed = np.flatnonzero(states != states[first][variables])
-    if len(changed):
-        raise numbers.error(
-            f"variable {named[changed[0]]} has another cardinality in an earlier factor; "
-            "give it the same one in each",
-            state_places[changed[0]],
-        )
-    # Reversed, a scope has its last variable fastest, as `Factors` expects.
-    variables = variables[runs(np.cumsum(sizes) - 1, sizes, -1)]
-    index_places = runs(places + 2 * sizes + 2, listed, 2)
-    has_one_state = states[first] == 1
-    sizes, variables = factors.binary_scopes(numbers, places, sizes, variables, has_one_state)
-    lengths = 1 << sizes
-    check_limit(lengths.sum() - listed.sum(), "unlisted table entries", source.name)
-    slots = _slots(numbers, index_places, lengths, listed)
-    entries = np.full(lengths.sum(), -np.inf)
-    entries[slots] = factors.log_entries_at(numbers, index_places + 1)
-    found = factors.Factors(
-        numbers, as_labels(labels), has_one_state, sizes, variables, entries, places
-    )
-    return factors.pairwise_model(found, options)
+    numbers.check_limit(len(labels), "variables", 0)
+    if (k := first_true(states != states[first][variables])) is not None:
+        fault = f"variable {named[k]} has another cardinality in an earlier factor"
+        raise numbers.error(f"{fault}; give it the same one in each", state_places[k])
+    factors = Factors(numbers, labels, states[first], places, sizes, variables)
+    factors.reverse_scopes()
+    factors.log_entries = _log_entries(factors, runs(heads[1::2] + 1, listed, 2), listed)
+    return pairwise_model(factors)
 
 
-def _layout(numbers: Numbers) -> tuple[Ints, Ints, Ints]:
-    """Each factor's place, its number of variables, and its number of listed entries."""
-    count = numbers.whole(0, "the number of factors")
-    what = "a factor's number of variables or of entries"
-    places, counts, end = numbers.counted_runs(1, 2 * count, 2, what)
-    if end > len(numbers):
-        raise numbers.truncated(f"all {count} factors are complete")
-    numbers.require_end(end, "the last factor")
-    return places[::2], counts[::2], counts[1::2]
-
-
-def _slots(numbers: Numbers, index_places: Ints, lengths: Ints, listed: Ints) -> Ints:
-    """Where each listed entry belongs in the joined tables."""
-    indices = numbers.whole_at(index_places, "the index of an entry")
+def _log_entries(factors: Factors, places: Ints, listed: Ints) -> Floats:
+    """The joined tables, from the rows `index value` at these places."""
+    numbers, lengths = factors.numbers, 1 << factors.sizes
+    numbers.check_limit(lengths.sum() - listed.sum(), "unlisted table entries", 0)
+    indices = numbers.whole_at(places, "the index of an entry")
     owners = np.repeat(np.arange(len(lengths)), listed)
-    slots = starts(lengths)[owners] + indices
+    slots = factors.table_start[owners] + indices
     bad, fault = indices >= lengths[owners], "is out of range"
     if not bad.any():
         bad, fault = np.bincount(slots)[slots] > 1, "is listed twice"
-    if bad.any():
-        entry = bad.argmax()
-        raise numbers.error(
-            f"entry {indices[entry]} of factor {owners[entry]} {fault}; list each index from 0 to "
-            f"{lengths[owners[entry]] - 1} at most once",
-            index_places[entry],
-        )
-    return slots
+    if (k := first_true(bad)) is not None:
+        rule = f"list each index from 0 to {lengths[owners[k]] - 1} at most once"
+        raise numbers.error(f"entry {indices[k]} of factor {owners[k]} {fault}; {rule}", places[k])
+    entries = np.full(lengths.sum(), -np.inf)
+    entries[slots] = log_entries_at(numbers, places + 1)
+    return entries
 
 
-def write(model: Model, path: PathLike, options: Options) -> None:
-    write_text(path, _lines(model, kept_numbers(model, options)))
-
-
-def _lines(model: Model, labels: Ints) -> Iterator[str]:
-    groups = factors.factor_tables(model, as_logs=False)
+def lines(model: Model, options: Options) -> Iterator[str]:
+    labels, groups = kept_numbers(model, options), factor_tables(model, as_logs=False)
     yield f"{sum(len(scopes) for scopes, _ in groups)}\n"
     for scopes, tables in groups:
         size, length = scopes.shape[1], tables.shape[1]

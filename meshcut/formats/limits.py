@@ -19,6 +19,15 @@ LARGEST_EXPANSION_RATIO = 300
 LARGEST_ARCHIVE_RATIO = 2_500
 
 
+_BYTES_A_VARIABLE = 48
+
+
+def check_declared(count: int, where: str) -> None:
+    """A count of variables that need no row, so that a tiny file can declare very many."""
+    check_limit(count, "variables", where)
+    require_memory(_BYTES_A_VARIABLE * count, where)
+
+
 def require_memory(size: float, where: str) -> None:
     """For the sizes that a small file can declare."""
     if size > (allowed := memory_allowed(None)):

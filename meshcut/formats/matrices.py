@@ -4,25 +4,23 @@ import csv
 import io
 import re
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from meshcut.arrays import first_true
 from meshcut.errors import ModelError
-from meshcut.formats import header, tables, triples
-from meshcut.formats.labels import COMMENT, LabelFinder, whole_numbers
-from meshcut.formats.limits import check_limit
-from meshcut.formats.numbers import Numbers, is_number
-from meshcut.formats.sheet import MISSING, as_decimal, read_numbers, typed_label
-from meshcut.formats.streams import Options, Source, read_source
-from meshcut.model.core import UNOBSERVED, Model
+from meshcut.formats import header, tables
+from meshcut.formats.labels import LabelFinder, whole_numbers
+from meshcut.formats.limits import check_declared
+from meshcut.formats.numbers import Numbers, as_decimal, is_number
+from meshcut.formats.sheet import MISSING, read_numbers, typed_label
+from meshcut.formats.streams import Source
+from meshcut.model.core import Model
 
-
-class _Rows(NamedTuple):
-    cells: list[list[str]]
-    lines: list[int]
-    separator: str
+_BLANK = ",;\t| "  # what an empty cell at the end of a row leaves
 
 
 class _Square(NamedTuple):
@@ -31,39 +29,30 @@ class _Square(NamedTuple):
     body: list[list[str]]
 
 
-def read(source: Source, options: Options) -> Model:
-    matrix, names = (_market if options.format == "mtx" else _table)(source)
-    count = matrix.shape[0]
-    node_source = None if options.nodes is None else read_source(options.nodes, options.encoding)
-    nodes = tables.node_table(node_source, options, names)
-    labels = names or _labels_from_nodes(source, list(nodes.indices), count, options)
-    theta, states = np.zeros(count), np.full(count, UNOBSERVED)
-    finder, taken = LabelFinder(labels if nodes.indices else ()), set()
-    for name, field, state in zip(nodes.indices, nodes.theta, nodes.states, strict=True):
-        if (row := finder.index(name)) is None or row in taken:
-            raise source.error(
-                f"the node {name!r:.40} has no row of its own here; spell it as the matrix does"
-            )
-        theta[row], states[row] = field, state
-        taken.add(row)
+def read(source: Source) -> Model:
+    matrix, names = (_market(source), []) if source.options.format == "mtx" else _table(source)
+    count, nodes = matrix.shape[0], tables.node_table(tables.node_source(source.options), names)
+    labels = names or _labels_from_nodes(source, list(nodes), count)
+    finder, by_row = LabelFinder(labels), {}
+    for name, node in nodes.items():
+        if (row := finder.index(name)) is None or row in by_row:
+            fault = f"the node {name!r:.40} has no row of its own here"
+            raise source.error(f"{fault}; spell it as the matrix does")
+        by_row[row] = node
     try:
         graph = Model.from_matrix(np.zeros(count), matrix)
     except ModelError as cause:
         raise source.error(f"as a matrix of weights, counting from 0, {cause}") from None
-    options.note(f"{source.name}: read as a {count} by {count} matrix, with one edge for each pair")
-    return tables.table_model(source, theta, graph.edges, graph.weights, labels, options).condition(
-        states
-    )
+    source.note(f"read as a {count} by {count} matrix, with one edge for each pair")
+    return tables.table_model(source, labels, by_row, graph.edges, graph.weights)
 
 
-def _labels_from_nodes(
-    source: Source, names: list[str], count: int, options: Options
-) -> Sequence[Hashable]:
+def _labels_from_nodes(source: Source, names: list[str], count: int) -> Sequence[Hashable]:
     """Rows without labels are numbered from 0, unless a node table names every one otherwise."""
     numbers = whole_numbers(names)
     # Matrix Market's own numbers start at 1, so there only a node 0 shows that these do not.
     fits = numbers is not None and all(0 <= number < count for number in numbers)
-    if fits and (options.format != "mtx" or not numbers or 0 in numbers):
+    if fits and (source.options.format != "mtx" or not numbers or 0 in numbers):
         return range(count)
     if len(names) != count:
         raise source.error(
@@ -75,7 +64,7 @@ def _labels_from_nodes(
 
 def is_matrix(source: Source, format_is_named: bool) -> bool:
     """Whether a CSV file holds a matrix and not edges. One that could be either is an error."""
-    rows = _split(source).cells
+    rows, _, _ = _split(source)
     square, named = _square(rows), header.find_header(source.text(), ("source", "target"))
     if named and max(map(len, named.cells)) > 1:  # only such as u, v and w could be labels too
         return False
@@ -118,27 +107,21 @@ def _is_edge(row: list[str]) -> bool:
     return has_ends and all(map(_is_value, row[2:]))
 
 
-def _split(source: Source) -> _Rows:
-    """The table's rows, but only a few more than it has columns: a list of edges may be long."""
+def _split(source: Source) -> tuple[list[list[str]], list[int], str]:
+    """The table's rows, their lines and its separator.
+
+    It takes only a few more rows than there are columns, since a list of edges may be long.
+    """
     text = source.text()
     ways = (way for way, rows in header.layouts(text) if rows[1:] and rows[0][1:] and rows[1][1:])
-    if (layout := next(ways, None)) is None:
-        return _Rows([], [], "")
-    content = (
-        (number, line.strip(" \n").rstrip(",;\t| "))
-        for number, line in islice(enumerate(io.StringIO(text), 1), layout.line, None)
-        if line.strip(",;\t| \n") and not COMMENT.match(line)
-    )
-    found = list(islice(content, 2))
-    found += islice(
-        content, max((line.count(layout.separator) for _, line in found), default=0) + 2
-    )
-    try:
-        cells = [next(header.split_rows([line], layout.separator)) for _, line in found]
-    except csv.Error:
-        return _Rows([], [], "")
-    cells = [[cell.strip() for cell in row] for row in cells]
-    return _Rows(cells, [number for number, _ in found], layout.separator)
+    if layout := next(ways, None):
+        content = (x for x in header.content_lines(io.StringIO(text)) if x[0] > layout.line)
+        found, separator = list(islice(content, 2)), layout.separator
+        found += islice(content, max(line.rstrip(_BLANK).count(separator) for _, line in found) + 2)
+        with suppress(csv.Error):
+            cells = [header.cells_of(line.rstrip(_BLANK), separator) for _, line in found]
+            return cells, [number for number, _ in found], separator
+    return [], [], ""
 
 
 def _square(rows: list[list[str]]) -> _Square | None:
@@ -163,33 +146,28 @@ def _square(rows: list[list[str]]) -> _Square | None:
 
 
 def _table(source: Source) -> tuple[Any, list[str]]:
-    table = _split(source)
-    square = _square(table.cells)
-    if square is None:
+    table, lines, separator = _split(source)
+    if (square := _square(table)) is None:
         raise source.error(
             "it is not a square matrix; give as many rows as columns, with a number in every "
             "cell, and with or without labels above and to the left; or for edges, --format csv"
         )
-    count = len(square.body)
+    (columns, rows, body), count = square, len(square.body)
 
     def error(message: str, cell: int) -> Exception:
-        return source.error(message, table.lines[cell // count - count])
+        return source.error(message, lines[cell // count - count])
 
-    cells = [cell for row in square.body for cell in row]
-    values = read_numbers(cells, "weight", table.separator, error)
-    if np.isnan(values).any():
-        raise error("a weight is missing; write 0 for no edge", int(np.isnan(values).argmax()))
-    matrix, columns, rows = values.reshape(count, count), square.column_labels, square.row_labels
-    labels = rows or columns
-    if columns and rows and sorted(columns) == sorted(rows):
+    values = read_numbers([cell for row in body for cell in row], "weight", separator, error)
+    if (cell := first_true(np.isnan(values))) is not None:
+        raise error("a weight is missing; write 0 for no edge", cell)
+    matrix, labels = values.reshape(count, count), rows or columns
+    if columns and sorted(columns) == sorted(rows):
         place = {label: k for k, label in enumerate(columns)}
         matrix = matrix[:, [place[label] for label in rows]]
     elif columns and rows and not _count_up(columns):
         if not _count_up(rows):
-            odd = min(set(rows) ^ set(columns), default=rows[0])
-            raise source.error(
-                f"the label {odd!r:.40} is not on one row and one column; give both the same"
-            )
+            odd = f"the label {min(set(rows) ^ set(columns), default=rows[0])!r:.40}"
+            raise source.error(f"{odd} is not on one row and one column; give both the same")
         labels = columns
     if len(set(labels) - {""}) < len(labels):
         raise source.error("a label is blank or repeated; give each row its own")
@@ -202,15 +180,12 @@ def _count_up(labels: list[str]) -> bool:
     return numbers in (list(range(len(labels))), list(range(1, len(labels) + 1)))
 
 
-def _market(source: Source) -> tuple[Any, list[str]]:
+def _market(source: Source) -> Any:
     from scipy.io import mmread
 
     text = source.text()
-    banner = re.search(
-        r"(?i)%%MatrixMarket +matrix +(\w+) +(real|double|integer|pattern) +(general|symmetric)",
-        text.replace("\t", " "),
-    )
-    if banner is None:
+    kinds = r"(\w+) +(real|double|integer|pattern) +(general|symmetric)"
+    if not (banner := re.search(f"(?i)%%MatrixMarket +matrix +{kinds}", text.replace("\t", " "))):
         raise source.error(
             "it needs a first line such as `%%MatrixMarket matrix coordinate real symmetric`, for "
             "a real, integer or pattern matrix that is general or symmetric"
@@ -220,18 +195,16 @@ def _market(source: Source) -> tuple[Any, list[str]]:
     body = re.sub(r"[%#].*", "", text)
     numbers = Numbers(source, body, counts="variables")
     count = numbers.whole(0, "the number of rows")
-    triples.check_declared(count, numbers.where(0))
+    check_declared(count, numbers.where(0))
     if numbers.whole(1, "the number of columns") != count:
         raise numbers.error("the matrix is not square; give as many rows as columns", 1)
     if layout == "array":
         end = 2 + (count * count if symmetry == "general" else count * (count + 1) // 2)
     else:
         entries = numbers.whole(2, "the number of entries")
-        check_limit(entries, "edges", numbers.where(2))
+        numbers.check_limit(entries, "edges", 2)
         end = 3 + entries * (2 if field == "pattern" else 3)
-    if len(numbers) < end:
-        raise numbers.truncated("all its entries are listed")
-    numbers.require_end(end, "the last entry")
+    numbers.require(end, "the last entry", and_no_more=True)
     field = field if field == "pattern" else "real"
     plain = f"%%MatrixMarket matrix {layout} {field} {symmetry}\n{body.strip()}\n"
     try:
@@ -240,4 +213,4 @@ def _market(source: Source) -> tuple[Any, list[str]]:
         raise source.error(f"it is not valid Matrix Market ({cause}); correct it") from None
     if layout != "array" and symmetry == "symmetric" and matrix.tocsr().nnz < matrix.nnz:
         raise source.error("it lists a pair twice; keep one triangle, or call the matrix general")
-    return matrix, []
+    return matrix

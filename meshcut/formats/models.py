@@ -2,46 +2,46 @@
 
 import re
 from collections.abc import Mapping
-from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 from meshcut.arrays import check_callback, finite_number, positive_number
 from meshcut.errors import ArgumentError, FormatError, MeshcutError
-from meshcut.formats import archive, matrices
+from meshcut.formats import archive, coo, counted, libdai, matrices, npz, tables, uai
 from meshcut.formats.atomic import PathLike, check_outputs, checked_path, has_content
 from meshcut.formats.evidence import observe
 from meshcut.formats.header import find_header
 from meshcut.formats.numbers import first_word, without_comments
-from meshcut.formats.streams import STANDARD_STREAM, Note, Options, Source, extension, read_source
+from meshcut.formats.streams import (
+    STANDARD_STREAM,
+    Note,
+    Options,
+    Source,
+    extension,
+    read_source,
+    write_text,
+)
 from meshcut.model.constraints import has_constraints
 from meshcut.model.core import Model, require_model
 
-# Each format's name, which is also its extension, and the module that reads and writes it.
-_MODULES = {
-    "uai": "uai",
-    "lg": "uai",
-    "fg": "libdai",
-    "coo": "coo",
-    "qubo": "coo",
-    "gset": "counted",
-    "biqmac": "counted",
-    "qpbo": "counted",
-    "csv": "tables",
-    "tsv": "tables",
-    "matrix": "matrices",
-    "mtx": "matrices",
-    "npz": "npz",
+# The formats that each module reads and writes. A format's name is also its extension.
+_FORMATS: dict[ModuleType, tuple[str, ...]] = {
+    uai: ("uai", "lg"),
+    libdai: ("fg",),
+    coo: ("coo", "qubo"),
+    counted: ("gset", "biqmac", "qpbo"),
+    tables: ("csv", "tsv"),
+    matrices: ("matrix", "mtx"),
+    npz: ("npz",),
 }
+_MODULES = {name: module for module, names in _FORMATS.items() for name in names}
 _OTHER_EXTENSIONS = {"sparse": "biqmac", "edgelist": "csv"}
 _CHOICES = ", ".join(_MODULES)
 _TAKEN_BY = {
-    "vartype": ("coo", "qubo", "csv", "tsv", "matrix", "mtx"),
-    "nodes": ("csv", "tsv", "matrix", "mtx"),
-    "repeats": ("coo", "qubo", "gset", "biqmac", "qpbo", "csv", "tsv"),
+    "vartype": (coo, tables, matrices),
+    "nodes": (tables, matrices),
+    "repeats": (coo, counted, tables),
 }
-# These apply the evidence themselves, since it decides whether a factor is pairwise.
-_FACTOR_FORMATS = ("uai", "lg", "fg")
 
 
 def read(
@@ -115,14 +115,15 @@ def read(
         raise ArgumentError(f"vartype must be 'binary' or 'spin', not {vartype!r}")
     if repeats not in (None, "sum", "once"):
         raise ArgumentError(f"repeats must be 'sum' or 'once', not {repeats!r}")
-    source = read_source(path, encoding)
-    name = name or _format_by_content(source, on_note)
+    options = Options("", on_note, evidence, beta, vartype, nodes, zero_floor, encoding, repeats)
+    source = read_source(path, options)
+    options.format = name or _format_by_content(source)
     is_named = format is not None or extension(path) == ".edgelist"
-    if name in ("csv", "tsv") and matrices.is_matrix(source, is_named):
-        name = "matrix"
-    options = Options(name, on_note, evidence, beta, vartype, nodes, zero_floor, encoding, repeats)
-    model: Model = _module(options).read(source, options)
-    if name not in _FACTOR_FORMATS:
+    if options.format in _FORMATS[tables] and matrices.is_matrix(source, is_named):
+        options.format = "matrix"
+    model: Model = (module := _module(options)).read(source)
+    # These apply the evidence themselves, since it decides whether a factor is pairwise.
+    if module not in (uai, libdai):
         model = model._with(observed=observe(model.observed, model.labels, options))
     return model if beta is None else model._scaled(beta)
 
@@ -163,28 +164,27 @@ def write(
     """
     require_model(model)
     name = format_to_write(path, format)
-    if name not in (*_FACTOR_FORMATS, "npz") and has_constraints(model):
-        raise FormatError(
-            f"the {name} format cannot hold the model's hard constraints; write .npz, .uai, .LG "
-            "or .fg"
-        )
+    if _MODULES[name] not in (uai, libdai, npz) and has_constraints(model):
+        fault = f"the {name} format cannot hold the model's hard constraints"
+        raise FormatError(f"{fault}; write .npz, .uai, .LG or .fg")
     check_callback(on_note, "on_note")
     options = Options(name, on_note, nodes=nodes)
-    _module(options).write(model, path, options)
+    if (module := _module(options)) in (tables, npz):
+        module.write(model, path, options)
+    else:
+        write_text(path, module.lines(model, options))
 
 
 def format_to_write(path: PathLike, format: str | None) -> str:
     """The format for this output, which is refused now if it could not be written."""
-    name = named_format(path, format)
-    if name is None:
+    if (name := named_format(path, format)) is None:
         raise FormatError(
             f"cannot tell which format to write from the name {path}; end it in one of {_CHOICES}, "
             "or name the format (format= in Python, --to for meshcut convert)"
         )
-    if _MODULES[name] == "matrices":
-        raise FormatError(
-            f"the {name} format has no place for the fields, so it is only read; write .csv or .npz"
-        )
+    if _MODULES[name] is matrices:
+        fault = f"the {name} format has no place for the fields, so it is only read"
+        raise FormatError(f"{fault}; write .csv or .npz")
     check_outputs([path])
     return name
 
@@ -212,16 +212,13 @@ def named_format(path: PathLike, format: str | None) -> str | None:
     return name
 
 
-def _format_by_content(source: Source, on_note: Note | None) -> str:
+def _format_by_content(source: Source) -> str:
     """The format of a file that names it in a header. Bare rows of numbers are never guessed."""
     if source.content.startswith(archive.MAGIC):
         return "npz"
     start = source.text()[:100_000]
     if first_word(without_comments(start))[0].upper().endswith(("MARKOV", "BAYES")):
-        if on_note:
-            on_note(
-                f"{source.name}: read as UAI with plain entries; for their logs, use --format lg"
-            )
+        source.note("read as UAI with plain entries; for their logs, use --format lg")
         return "uai"
     if start.lstrip().lower().startswith("%%matrixmarket"):
         return "mtx"
@@ -238,10 +235,10 @@ def _format_by_content(source: Source, on_note: Note | None) -> str:
 
 
 def _module(options: Options) -> ModuleType:
-    for option, formats in _TAKEN_BY.items():
-        if getattr(options, option) is not None and options.format not in formats:
-            raise ArgumentError(
-                f"{option} applies to the formats {', '.join(formats)}, and not to "
-                f"{options.format}; leave it out"
-            )
-    return import_module(f"meshcut.formats.{_MODULES[options.format]}")
+    """The module for this format, which must take the options that were given."""
+    for option, modules in _TAKEN_BY.items():
+        if getattr(options, option) is not None and _MODULES[options.format] not in modules:
+            formats = ", ".join(name for module in modules for name in _FORMATS[module])
+            fault = f"{option} applies to the formats {formats}, and not to {options.format}"
+            raise ArgumentError(f"{fault}; leave it out")
+    return _MODULES[options.format]

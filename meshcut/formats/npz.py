@@ -12,16 +12,11 @@ from meshcut.model.validation import checked_labels
 
 _FORMAT = "meshcut-model"
 _VERSION = 2  # version 1 has no hard constraints
-_COUNTED = {
-    "theta": "variables",
-    "observed": "variables",
-    "edges": "edges",
-    "weights": "edges",
-    "forbidden": "edges",
-}
+_COUNTED = dict.fromkeys(("theta", "observed"), "variables")
+_COUNTED |= dict.fromkeys(("edges", "weights", "forbidden"), "edges")
 
 
-def read(source: Source, options: Options) -> Model:
+def read(source: Source) -> Model:
     record = archive.read_archive(source, _FORMAT, _VERSION, _COUNTED)
     with archive.reporting_damage(source):
         labels = None if record["labels"] is None else labels_from_json(record["labels"])
@@ -42,19 +37,11 @@ def write(model: Model, path: PathLike, options: Options) -> None:
     labels = None
     if model.labels != range(len(model.theta)):
         labels = labels_to_json(model.labels)
-        restored = checked_labels(labels_from_json(labels), len(labels))
-        if tuple(restored) != tuple(model.labels):
-            options.warn(
-                "labels other than numbers, text, bytes, tuples and frozensets are written as text"
-            )
-    header = {
-        "format": _FORMAT,
-        "version": _VERSION,
-        "offset": model.offset,
-        "shape": model.shape,
-        "labels": labels,
-    }
+        if tuple(checked_labels(labels_from_json(labels), len(labels))) != tuple(model.labels):
+            kept = "numbers, text, bytes, tuples and frozensets"
+            options.warn(f"labels other than {kept} are written as text")
+    fields = {"offset": model.offset, "shape": model.shape, "labels": labels}
     arrays = {name: getattr(model, name) for name in _COUNTED}
     arrays["edges"] = model.edges.astype(np.min_scalar_type(len(model.theta)))
     arrays["forbidden"] = model.forbidden.view(np.uint8)
-    archive.write_archive(path, header, arrays)
+    archive.write_archive(path, {"format": _FORMAT, "version": _VERSION, **fields}, arrays)

@@ -2,7 +2,6 @@
 
 import re
 from array import array
-from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import compress, islice
 from typing import Any
@@ -12,13 +11,12 @@ from numpy.typing import NDArray
 
 from meshcut.arrays import Floats, Ints
 from meshcut.errors import FormatError
-from meshcut.formats.limits import check_limit
+from meshcut.formats import limits
 from meshcut.formats.streams import Source
 
 _CHARACTERS_AT_ONCE = 1 << 20
 _ROWS_AT_ONCE = 1 << 15
 _LARGEST_WHOLE = 2**53 - 1
-_SPACE = re.compile(r"\s")
 _WORD = re.compile(r"\S+")
 _ONLY_DIGITS = re.compile(r"[ \t\n]*+[0-9][0-9 \t\n]*+")
 _NONZERO_MANTISSA = re.compile(r"[^eE]*[1-9]")
@@ -33,12 +31,14 @@ def without_comments(text: str) -> str:
     return text
 
 
-def first_word(text: str) -> tuple[str, int, int]:
-    """The first word, the position after it, and its line."""
+def first_word(text: str) -> tuple[str, int]:
+    """The first word, which is empty if there is none, and the position after it."""
     word = _WORD.search(text)
-    if word is None:
-        return "", 0, 1
-    return word[0], word.end(), text.count("\n", 0, word.start()) + 1
+    return (word[0], word.end()) if word else ("", 0)
+
+
+def line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
 
 
 def is_number(word: str) -> bool:
@@ -49,14 +49,17 @@ def is_number(word: str) -> bool:
     return "_" not in word
 
 
-def why_not_a_number(word: str) -> str:
-    word = word[:40]
+def as_decimal(cell: str) -> str:
+    """A number's text with a plain minus sign and a decimal point."""
+    return cell.replace(",", ".").replace("−", "-")
+
+
+def _why_not_a_number(word: str) -> str:
+    remedy = "correct it, or put # before a title or comment"
     if ";" in word:
         remedy = "separate numbers with spaces, not semicolons"
     elif re.fullmatch(r"[-+.,\deE]*,[-+.,\deE]*", word):
         remedy = "write a decimal point for a decimal comma, and separate numbers with spaces"
-    else:
-        remedy = "correct it, or put # before a title or comment"
     return f"{word!r} is not a number; {remedy}"
 
 
@@ -67,20 +70,14 @@ class Numbers:
     """
 
     def __init__(self, source: Source, text: str, start: int = 0, counts: str = "") -> None:
-        self.source, self._text = source, text
-        self._first_indices: list[int] = []
-        self._positions: list[int] = []
+        self.source, self._text, self._start = source, text, start
         blocks, total = [np.empty(0)], 0
-        while start < len(text):
-            space = _SPACE.search(text, start + _CHARACTERS_AT_ONCE)
-            end = space.start() if space else len(text)
-            self._first_indices.append(total)
-            self._positions.append(start)
-            block = self._parse(text[start:end], total)
+        # The words are made a piece at a time, since all at once they would take far more memory.
+        for piece in re.compile(rf"(?s).{{1,{_CHARACTERS_AT_ONCE}}}\S*").finditer(text, start):
+            blocks.append(block := self._parse(piece[0], total))
             if counts and not total and len(block):
-                check_limit(block[0], counts, self.where(0))
-            blocks.append(block)
-            start, total = end, total + len(block)
+                self.check_limit(block[0], counts, 0)
+            total += len(block)
         self.values: Floats = np.concatenate(blocks)
 
     def _parse(self, text: str, first_index: int) -> Floats:
@@ -95,7 +92,7 @@ class Numbers:
             values = np.fromiter(map(float, words), np.float64, len(words))
         except ValueError:
             index = next(i for i, word in enumerate(words) if not is_number(word))
-            raise self.error(why_not_a_number(words[index]), first_index + index) from None
+            raise self.error(_why_not_a_number(words[index][:40]), first_index + index) from None
         for word in dict.fromkeys(compress(words, (values == 0).tolist())):
             if _NONZERO_MANTISSA.match(word):
                 raise self.error(
@@ -109,13 +106,9 @@ class Numbers:
         return len(self.values)
 
     def line(self, index: int) -> int:
-        """The line of one number, or past the end, the last line that holds anything."""
-        block = bisect_right(self._first_indices, index) - 1
-        if block >= 0:
-            words = _WORD.finditer(self._text, self._positions[block])
-            if word := next(islice(words, index - self._first_indices[block], None), None):
-                return self._text.count("\n", 0, word.start()) + 1
-        return self._text.rstrip().count("\n") + 1
+        """The line of one number, or past the end, the last that holds anything. It is slow."""
+        word = next(islice(_WORD.finditer(self._text, self._start), index, None), None)
+        return line_at(self._text, word.start() if word else len(self._text.rstrip()))
 
     def line_widths(self) -> Ints:
         """How many words each line has."""
@@ -127,29 +120,27 @@ class Numbers:
     def error(self, message: str, index: int) -> FormatError:
         return self.source.error(message, self.line(index))
 
-    def truncated(self, missing: str) -> FormatError:
-        return self.error(
-            f"the file ends before {missing}; it is truncated, or a count in it is too large",
-            len(self),
-        )
+    def check_limit(self, count: float, what: str, index: int) -> None:
+        if count > limits.LIMITS[what]:
+            limits.check_limit(count, what, self.where(index))
 
-    def require_end(self, index: int, after: str) -> None:
-        if index < len(self):
-            raise self.error(
-                f"numbers are left over after {after}; remove them, or correct the counts", index
-            )
+    def require(self, end: Any, what: str, *, and_no_more: bool = False) -> None:
+        """Refuse a file that stops before the place `end`, where `what` would be complete."""
+        if end > len(self):
+            fault = "it is truncated, or a count in it is too large"
+            raise self.error(f"the file ends too soon for {what}; {fault}", len(self))
+        if and_no_more and end < len(self):
+            remedy = "remove them, or correct the counts"
+            raise self.error(f"numbers are left over after {what}; {remedy}", end)
 
     def whole_at(self, indices: Ints, what: str) -> Ints:
         """The numbers at these ascending places, which must be whole and not negative."""
-        if indices.size and indices.flat[-1] >= len(self):
-            raise self.truncated(what)
+        self.require(indices.flat[-1] + 1 if indices.size else 0, what)
         values = self.values[indices]
         bad = ~((values >= 0) & (values <= _LARGEST_WHOLE) & (values == np.floor(values)))
         if bad.any():
-            raise self.error(
-                f"{what} must be a whole number from 0 and below 2^53, not {values[bad][0]:.15g}",
-                indices[bad][0],
-            )
+            rule = f"{what} must be a whole number from 0 and below 2^53"
+            raise self.error(f"{rule}, not {values[bad][0]:.15g}", indices[bad][0])
         return values.astype(np.int64)
 
     def counted_runs(self, place: int, runs: int, width: int, what: str) -> tuple[Ints, Ints, int]:

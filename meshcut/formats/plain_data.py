@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from meshcut.errors import FormatError
+from meshcut.formats.atomic import PathLike
 from meshcut.formats.labels import COMMENT
 from meshcut.formats.numbers import is_number
-from meshcut.formats.streams import Source, with_newlines
+from meshcut.formats.streams import Source, extension, output_stream, with_newlines
 
 _NUMBERS = (float, int, np.number)
 # Leading apostrophes count, so that adding one can always be undone.
@@ -73,6 +74,16 @@ def csv_lines(rows: Iterable[Iterable[Any]], separator: str = ",") -> str:
         needs_quotes = any(_MISREAD.search(cell) for cell in cells if cell and type(cell) is str)
         (quoted if needs_quotes else plain).writerow(cells)
     return text.getvalue()
+
+
+def csv_bytes(rows: Iterable[Iterable[Any]], suffix: str) -> bytes:
+    """The content of a table: with tabs for the suffix .tsv, and otherwise with commas."""
+    return csv_lines(rows, "\t" if suffix == ".tsv" else ",").encode(errors="backslashreplace")
+
+
+def write_rows(path: PathLike, rows: Iterable[Iterable[Any]]) -> None:
+    with output_stream(path) as stream:
+        stream.write(csv_bytes(rows, extension(path)))
 
 
 def csv_text(value: Any) -> Any:

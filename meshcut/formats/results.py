@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from meshcut.formats.atomic import PathLike
 from meshcut.formats.numbers import rows_text
-from meshcut.formats.plain_data import csv_lines, strict_json
+from meshcut.formats.plain_data import csv_lines, strict_json, write_rows
 from meshcut.formats.streams import extension, output_stream, write_text
 
 _STATES_PER_BLOCK = 1 << 22
@@ -37,8 +36,7 @@ def write_map(path: PathLike, assignment: ArrayLike) -> None:
 def write_table(path: PathLike, labels: Sequence[Hashable], column: str, values: ArrayLike) -> None:
     """A row for each variable, which reads back as marginals or as evidence."""
     rows = zip(map(str, labels), np.ravel(values).tolist(), strict=True)
-    separator = "\t" if extension(path) == ".tsv" else ","
-    write_text(path, [csv_lines(chain([("node", column)], rows), separator)])
+    write_rows(path, [("node", column), *rows])
 
 
 def write_draws(path: PathLike, labels: Sequence[Hashable], draws: NDArray[np.int8]) -> None:

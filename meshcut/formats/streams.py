@@ -5,7 +5,6 @@ import codecs
 import gzip
 import io
 import lzma
-import os
 import re
 import sys
 import traceback
@@ -52,8 +51,8 @@ Note = Callable[[str], object]
 class Options:
     """What the caller of `read` or `write` has said, as each format receives it."""
 
-    format: str
-    on_note: Note | None
+    format: str = ""
+    on_note: Note | None = None
     evidence: PathLike | Mapping[Any, int] | None = None
     beta: float | None = None
     vartype: str | None = None  # a file may say so itself, which then holds for the evidence
@@ -72,21 +71,20 @@ class Options:
         if self.on_note:
             self.on_note(sentence)
             return
-        modules = (
-            frame.f_globals.get("__name__", "")
-            for frame, _ in traceback.walk_stack(sys._getframe())
-        )
+        frames = traceback.walk_stack(sys._getframe())
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
         own = list(takewhile(lambda name: name.startswith("meshcut."), modules))
         warnings.warn(printable(sentence), stacklevel=len(own) + 1)
 
 
 @dataclass(frozen=True)
 class Source:
-    """The decompressed content of an input, and its name for messages."""
+    """The decompressed content of an input, its name for messages, and how to read it."""
 
     name: str
     content: bytes
-    encoding: webencodings.Encoding = webencodings.UTF8
+    options: Options
+    encoding: webencodings.Encoding
 
     def text(self) -> str:
         """The content with plain line ends, spaces and minus signs."""
@@ -116,6 +114,12 @@ class Source:
             message += r" (\x00 means damage, or UTF-16 that needs --encoding utf-16le)"
         return FormatError(f"{self.where(line)}: {message}")
 
+    def note(self, sentence: str) -> None:
+        self.options.note(f"{self.name}: {sentence}")
+
+    def warn(self, sentence: str) -> None:
+        self.options.warn(f"{self.name}: {sentence}")
+
 
 def as_seen(text: str) -> str:
     """Text as it looks: every kind of space is a space, and what is invisible is gone."""
@@ -134,40 +138,36 @@ def extension(path: PathLike) -> str:
     return file.suffix.lower()
 
 
-def _encoding(name: str | None) -> webencodings.Encoding:
-    if name is None:
-        return webencodings.UTF8
-    try:
-        "".encode(name)  # some of Python's codecs are not for text
-    except (LookupError, TypeError, ValueError):
-        raise ArgumentError(f"encoding must be a name such as cp1252, not {name!r}") from None
-    return webencodings.Encoding(name, codecs.lookup(name))
-
-
-def read_source(path: PathLike, encoding: str | None = None) -> Source:
-    """Read a file, or standard input for "-". A byte-order mark overrules `encoding`."""
-    file, codec = checked_path(path), _encoding(encoding)
-    is_stdin = path == STANDARD_STREAM
+def read_source(path: PathLike, options: Options | None = None) -> Source:
+    """Read a file, or standard input for "-". A byte-order mark overrules the encoding."""
+    file, options, is_stdin = checked_path(path), options or Options(), path == STANDARD_STREAM
     name = "standard input" if is_stdin else str(path)
+    codec = "utf-8" if options.encoding is None else options.encoding
+    try:
+        "".encode(codec)  # some of Python's codecs are not for text
+    except (LookupError, TypeError, ValueError):
+        raise ArgumentError(f"encoding must be a name such as cp1252, not {codec!r}") from None
     if is_stdin and sys.stdin is None:
         raise FormatError("cannot read standard input: it is closed; give a file name")
     try:
         if not is_stdin:
-            check_limit(os.stat(file).st_size, "bytes", name)
+            check_limit(file.stat().st_size, "bytes", name)
         with nullcontext(sys.stdin.buffer) if is_stdin else file.open("rb") as stream:
-            content = _read_all(stream, name)
+            content = _decompressed(_read_all(stream, name), name)
     except OSError as cause:
         raise FormatError(f"cannot read {name}: {cause.strerror or cause}") from None
+    return Source(name, content, options, webencodings.Encoding(codec, codecs.lookup(codec)))
+
+
+def _decompressed(content: bytes, name: str) -> bytes:
     for magic, decompressor in _DECOMPRESSORS.items():
         if content.startswith(magic):
-            packed = io.BytesIO(content)
             try:
-                return Source(name, _read_all(decompressor(packed), name, packed), codec)
+                return _read_all(decompressor(packed := io.BytesIO(content)), name, packed)
             except (OSError, EOFError, zlib.error, lzma.LZMAError) as cause:
-                raise FormatError(
-                    f"{name}: the compressed file is truncated or damaged ({cause}); copy it again"
-                ) from None
-    return Source(name, content, codec)
+                fault = f"the compressed file is truncated or damaged ({cause})"
+                raise FormatError(f"{name}: {fault}; copy it again") from None
+    return content
 
 
 def _read_all(stream: IO[bytes], name: str, packed: IO[bytes] | None = None) -> bytes:

@@ -91,7 +91,7 @@ def ising_parameters(
 
 
 def energy_parameters(
-    linear: Floats, edges: Ints, quadratic: Floats, offset: float = 0.0, *, spin: bool
+    linear: Floats, edges: Ints, quadratic: Floats, offset: float, spin: bool
 ) -> Parameters:
     """p ∝ exp(−E) for E = offset + Σ linear v + Σ quadratic v v′, over v = ±1 or v in {0, 1}."""
     if not spin:

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meshcut.arrays import Flags, Ints
+from meshcut.arrays import Flags, Ints, States
 from meshcut.errors import ModelError
 from meshcut.model.implications import UNOBSERVED
+
+# A factor's number, its scope, and its positive entries as the bits of an integer.
+_Factor = tuple[int, list[int], int]
 
 
 def _as_bits(flags: Flags) -> list[int]:
@@ -27,60 +29,45 @@ def _entries_where(size: int) -> list[tuple[int, int]]:
     return list(zip(_as_bits(~is_one), _as_bits(is_one), strict=True))
 
 
-class ZeroFactors:
-    """The factors that hold a zero, each with its positive entries as the bits of an integer."""
+def fixed_by_zeros(
+    observed: States, groups: list[tuple[Ints, Ints, Flags]], describe: Callable[[int], str]
+) -> States:
+    """`observed`, with every variable that the zeros leave one state.
 
-    def __init__(self, describe: Callable[[int], str]) -> None:
-        self._describe = describe
-        self._factors: list[int] = []
-        self._scopes: list[tuple[int, ...]] = []
-        self._allowed: list[int] = []
-        # Factors on one pair multiply, so together they can fix a variable that none fixes alone.
-        self._allowed_on_pair: dict[tuple[int, ...], int] = {}
-
-    def add(self, factors: Ints, scopes: Ints, is_positive: Flags) -> None:
-        self._factors += factors.tolist()
-        self._scopes += map(tuple, scopes.tolist())
-        self._allowed += _as_bits(is_positive)
-
-    def propagate(self, observed: NDArray[np.int8]) -> NDArray[np.int8]:
-        """Fix every variable that has one state left. A factor is revisited once a variable."""
-        states = observed.tolist()
-        touching = defaultdict(list)
-        for index, scope in enumerate(self._scopes):
-            if len(scope) > 1:
-                for variable in scope:
-                    touching[variable].append(index)
-        waiting = list(range(len(self._scopes)))[::-1]
-        while waiting:
-            index = waiting.pop()
-            scope, allowed = self._remaining(index, states)
-            if not allowed:
-                raise ModelError(
-                    f"{self._describe(self._factors[index])} is zero at every state that the "
-                    "evidence and the other zeros leave, so Z = 0; correct the one at fault"
-                )
-            for variable, (zeros, ones) in zip(scope, _entries_where(len(scope)), strict=True):
-                if states[variable] == UNOBSERVED and not (allowed & zeros and allowed & ones):
-                    states[variable] = int(not allowed & zeros)
-                    waiting += touching.get(variable, ())
-        return np.array(states, dtype=np.int8)
-
-    def _remaining(self, index: int, states: list[int]) -> tuple[tuple[int, ...], int]:
-        """A scope, and its states that the factor allows given the variables fixed so far."""
-        scope, allowed = self._scopes[index], self._allowed[index]
+    A group has the numbers of some factors of one size, their scopes, and which of their entries
+    are positive. A factor is visited once, and again whenever one of its variables is fixed.
+    """
+    factors: list[_Factor] = []
+    for numbers, scopes, is_positive in groups:
+        factors += zip(numbers.tolist(), scopes.tolist(), _as_bits(is_positive), strict=True)
+    touching = defaultdict(list)
+    for factor in factors:
+        for variable in factor[1]:
+            touching[variable].append(factor)
+    # Factors on one pair multiply, so together they can fix a variable that none fixes alone.
+    on_pair: dict[tuple[int, ...], int] = defaultdict(lambda: 0b1111)
+    states, waiting = observed.tolist(), factors[::-1]
+    while waiting:
+        number, scope, allowed = waiting.pop()
         free = {}
         for variable, entries in zip(scope, _entries_where(len(scope)), strict=True):
             if states[variable] == UNOBSERVED:
                 free[variable] = entries
             else:
                 allowed &= entries[states[variable]]
-        if len(free) != 2:
-            return scope, allowed
-        pair = tuple(sorted(free))
-        on_pair = self._allowed_on_pair.get(pair, 0b1111)
-        for state in range(4):
-            if not allowed & free[pair[0]][state >> 1] & free[pair[1]][state & 1]:
-                on_pair &= ~(1 << state)
-        self._allowed_on_pair[pair] = on_pair
-        return pair, on_pair
+        if len(free) == 2:
+            i, j = pair = tuple(sorted(free))
+            on_pair[pair] &= sum(
+                1 << s for s in range(4) if allowed & free[i][s >> 1] & free[j][s & 1]
+            )
+            allowed, free = on_pair[pair], dict(zip(pair, _entries_where(2), strict=True))
+        if not allowed:
+            raise ModelError(
+                f"{describe(number)} is zero at every state that the evidence and the other zeros "
+                "leave, so Z = 0; correct the one at fault"
+            )
+        for variable, (zeros, ones) in free.items():
+            if not (allowed & zeros and allowed & ones):
+                states[variable] = int(not allowed & zeros)
+                waiting += (factor for factor in touching[variable] if len(factor[1]) > 1)
+    return np.array(states, dtype=np.int8)
