@@ -7,11 +7,10 @@ import click
 
 import meshcut
 from meshcut.cli import options, terminal
-from meshcut.cli.model_input import load_model, model_options
+from meshcut.cli.model_input import Inputs, model_command
 
 
-@click.command("bounds", short_help="Prove a bracket on the true log Z.")
-@click.argument("path", metavar="MODEL")
+@model_command("bounds", "Prove a bracket on the true log Z.")
 @options.option(
     "--clamps K",
     click.IntRange(min=0),
@@ -22,16 +21,14 @@ from meshcut.cli.model_input import load_model, model_options
 @options.time_limit("Seconds to spend on a tighter bracket.")
 @options.memory_limit("Memory to spend on a tighter bracket, as 500M or 4G. Time grows with it.")
 @options.json_option
-@model_options
-@terminal.compile_notice()
-def command(path: str, reading: dict[str, Any], as_json: bool, **controls: Any) -> None:
+def command(inputs: Inputs, as_json: bool, **controls: Any) -> int:
     """Prove a lower and an upper bound on the true log Z of MODEL, in nats.
 
     They meet if the model is narrow enough to sum exactly. The default takes seconds, and a time
     or memory limit is spent on a tighter bracket. The exit status is 3 if Ctrl-C, or a time limit
     too short for the default work, cut it short; the bracket is valid then too.
     """
-    bounds = meshcut.bound_log_z(load_model(path, reading), **controls)
+    bounds = meshcut.bound_log_z(inputs.models()[0], **controls)
     record = {"format": "meshcut-bounds", "version": 1, **asdict(bounds), "gap": bounds.gap}
     fields = {
         "lower": terminal.rounded_down(bounds.lower),
@@ -42,5 +39,4 @@ def command(path: str, reading: dict[str, Any], as_json: bool, **controls: Any) 
         "stopped": bounds.stopped,
     }
     terminal.print_result(as_json, record, fields)
-    if bounds.stopped:
-        raise click.exceptions.Exit(options.EXIT_GAP_OPEN)
+    return options.EXIT_GAP_OPEN if bounds.stopped else 0

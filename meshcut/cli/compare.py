@@ -5,14 +5,13 @@ from typing import Any
 import click
 
 from meshcut.cli import options, terminal
-from meshcut.cli.lists import ListCommand, NameChoice
-from meshcut.cli.model_input import load_model, model_options, show_note
+from meshcut.cli.lists import NameChoice
+from meshcut.cli.model_input import Inputs, model_command
 from meshcut.cli.options import option
 from meshcut.comparison import METHODS, SCHEDULES
 
 
-@click.command("compare", cls=ListCommand, short_help="Run other methods beside the optimum.")
-@click.argument("paths", metavar="MODEL...", nargs=-1, required=True)
+@model_command("compare", "Run other methods beside the optimum.", several=True)
 @option(
     "--methods NAME...",
     NameChoice(METHODS),
@@ -52,18 +51,8 @@ from meshcut.comparison import METHODS, SCHEDULES
 @options.json_option
 @option("--csv FILE", str, "Also write the rows to FILE.")
 @option("--plot FILE", str, "Also draw them, as PNG, SVG or PDF.")
-@model_options
-@terminal.compile_notice()
 def command(
-    paths: tuple[str, ...],
-    reading: dict[str, Any],
-    counting: tuple[str, ...],
-    node_counting: float,
-    own: tuple[str, ...],
-    as_json: bool,
-    csv: str | None,
-    plot: str | None,
-    **controls: Any,
+    inputs: Inputs, own: tuple[str, ...], csv: str | None, plot: str | None, **controls: Any
 ) -> None:
     """Run the classical methods on each MODEL, and measure them from the truth and the optimum.
 
@@ -81,16 +70,16 @@ def command(
     from meshcut.formats.atomic import check_outputs
     from meshcut.studies.inputs import file_names
 
+    as_json, countings = controls.pop("as_json"), options.named_countings(controls)
     settings = runs.Settings(**controls)
     if csv == "-":
         raise click.UsageError("--csv takes a file's name; --json prints the rows.")
-    check_outputs([csv, plot], [*paths, *own, reading["evidence"], reading["nodes"]])
+    check_outputs([csv, plot], own)
     if plot is not None:
         plotting.check_plot_path(plot)
-    models = {name: load_model(path, reading) for name, path in file_names(paths).items()}
-    given = _read_marginals(own, list(models.values()), reading["encoding"])
+    models = dict(zip(file_names(inputs.paths), inputs.models([csv, plot]), strict=True))
+    given = _read_marginals(own, list(models.values()), inputs.reading["encoding"])
     with terminal.status_line() as show:
-        countings = options.named_countings(counting, node_counting)
         result = table.run_all(models, countings, given, settings, show)
     # A closed pipe must not cost the files, nor a full disk the printed result.
     try:
@@ -119,7 +108,7 @@ def _read_marginals(names: tuple[str, ...], models: list[Any], encoding: str | N
         )
 
     def given(name: str, model: Any) -> Any:
-        values = read_marginals(name, model, encoding=encoding, on_note=show_note)
+        values = read_marginals(name, model, encoding=encoding, on_note=terminal.show_note)
         return given_marginals(name, values, model)._replace(note="")
 
     return [

@@ -1,18 +1,17 @@
 """A comparison on the terminal: its tables and its findings."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from statistics import median
+
+import click
 
 from meshcut.cli import terminal
 from meshcut.comparison.rows import Row, column, error_text, references, values_in
 from meshcut.comparison.table import Comparison
 
-_HEADER = (
-    "method", "log Z", "bound", "converged", "seconds",
-    "log Z\n- exact", "max |q\n- exact|", "log Z\n- optimum", "max |q\n- optimum|",
-)  # fmt: skip
-_FIRST_ERROR = 5
+_YES_OR_NO = {True: "yes", False: "no", None: ""}
 
 
 def print_comparison(result: Comparison) -> None:
@@ -38,72 +37,61 @@ def _print_summary(rows: list[Row]) -> None:
     methods: defaultdict[str, list[Row]] = defaultdict(list)
     for row in rows:
         methods[row.method + f", {row.counting}" * (has_several and row.uses_counting)].append(row)
-    reference, of_marginals = references(rows)
-    columns = {
-        f"log Z\n- {reference}": (column("log_z_error", reference), "+.3g", reference),
-        f"mean |q\n- {of_marginals}|": (
-            column("mean_marginal_error", of_marginals),
-            ".2g",
-            of_marginals,
-        ),
-        "seconds": ("seconds", ".3f", "always"),
+
+    def spreads(name: str, style: str) -> Iterator[str]:
+        for values in (values_in(runs, name) for runs in methods.values()):
+            middle, worst = (median(values), max(values, key=abs)) if values else (None, None)
+            yield f"{error_text(middle, style)} ({error_text(worst, style)})" if values else ""
+
+    columns: dict[str, Iterable[object]] = {
+        "method": methods,
+        "results": [f"{sum(map(_has_result, runs))}/{len(runs)}" for runs in methods.values()],
+        "converged": [sum(bool(run.converged) for run in runs) for runs in methods.values()],
     }
-    shown = {title: (name, style) for title, (name, style, known) in columns.items() if known}
-
-    def spread(values: list[float], style: str) -> str:
-        middle, worst = (median(values), max(values, key=abs)) if values else (None, None)
-        return f"{error_text(middle, style)} ({error_text(worst, style)})" if values else ""
-
-    table = [
-        [
-            name,
-            f"{sum(run.log_z is not None or run.result is not None for run in runs)}/{len(runs)}",
-            sum(bool(run.converged) for run in runs),
-            *(spread(values_in(runs, name), style) for name, style in shown.values()),
-        ]
-        for name, runs in methods.items()
-    ]
+    of_log_z, of_q = references(rows)
+    if of_log_z:
+        columns[f"log Z\n- {of_log_z}"] = spreads(column("log_z_error", of_log_z), "+.3g")
+    if of_q:
+        columns[f"mean |q\n- {of_q}|"] = spreads(column("mean_marginal_error", of_q), ".2g")
     models = len({row.model for row in rows})
-    terminal.print_lines([f"Summary of {models} models: the median, and the worst in brackets"])
-    terminal.print_table(["method", "results", "converged", *shown], table)
-    terminal.print_lines([""])
+    click.echo(f"Summary of {models} models: the median, and the worst in brackets")
+    terminal.print_table(columns | {"seconds": spreads("seconds", ".3f")})
+    click.echo()
 
 
 def _print_rows(rows: list[Row]) -> None:
     notes = list(dict.fromkeys(row.note for row in rows if row.note))
-    table = [
-        [f"{row.name} [{notes.index(row.note) + 1}]" if row.note else row.name, *_cells(row)]
-        for row in rows
-    ]
-    header = [name.replace("- exact|", "- samples|") if rows[0].draws else name for name in _HEADER]
-    shown = [k for k in range(len(_HEADER)) if any(cells[k] for cells in table)]
-    texts = [[*header[k].split("\n"), *(cells[k] for cells in table)] for k in shown]
-    parts = [shown]
+    names = [f"{row.name} [{notes.index(row.note) + 1}]" if row.note else row.name for row in rows]
+    values = {
+        "log Z": [_log_z(row) for row in rows],
+        "bound": [row.bound or "" for row in rows],
+        "converged": [_YES_OR_NO[row.converged] for row in rows],
+        "seconds": ["" if row.seconds is None else f"{row.seconds:.3f}" for row in rows],
+    }
+    truth = "samples" if rows[0].draws else "exact"
+    errors = {
+        "log Z\n- exact": [error_text(row.log_z_error_exact, "+.3g") for row in rows],
+        f"max |q\n- {truth}|": [error_text(row.max_marginal_error_exact, ".2g") for row in rows],
+        "log Z\n- optimum": [error_text(row.log_z_error_optimum, "+.3g") for row in rows],
+        "max |q\n- optimum|": [error_text(row.max_marginal_error_optimum, ".2g") for row in rows],
+    }
+    every = {"method": names} | values | errors
+    shown = {name: cells for name, cells in every.items() if any(cells)}
+    width = sum(2 + max(map(len, [*name.split("\n"), *shown[name]])) for name in shown)
     # A narrow terminal would fold the numbers, so there the errors get a table of their own.
-    if sum(2 + max(map(len, text)) for text in texts) > terminal.console().width:
-        parts = [
-            [k for k in shown if k < _FIRST_ERROR],
-            [0, *(k for k in shown if k >= _FIRST_ERROR)],
-        ]
-    for part in (part for part in parts if len(part) > 1):
-        chosen = [[cells[k] for k in part] for cells in table]
-        terminal.print_table([header[k] for k in part], chosen, left=("bound", "converged"))
+    for part in [values, errors] if width > terminal.console().width else [values | errors]:
+        if columns := {name: cells for name, cells in part.items() if name in shown}:
+            terminal.print_table({"method": names} | columns, left=("bound", "converged"))
     if notes:
         terminal.print_lines(["", *(f"[{k}] {note}" for k, note in enumerate(notes, start=1))])
 
 
-def _cells(row: Row) -> list[str]:
+def _has_result(row: Row) -> bool:
+    return row.log_z is not None or row.result is not None
+
+
+def _log_z(row: Row) -> str:
+    if row.log_z is None:
+        return "" if _has_result(row) else "no result"
     rounded = {"lower": terminal.rounded_down, "upper": terminal.rounded_up}.get(row.bound or "")
-    value = "no result" if row.result is None else ""
-    if row.log_z is not None:
-        value = rounded(row.log_z, 6) if rounded else f"{row.log_z:.6f}"
-    return [
-        value,
-        row.bound or "",
-        {True: "yes", False: "no", None: ""}[row.converged],
-        "" if row.seconds is None else f"{row.seconds:.3f}",
-        error_text(row.log_z_error_exact, "+.3g"),
-        error_text(row.max_marginal_error_exact, ".2g"),
-        error_text(row.log_z_error_optimum, "+.3g"),
-        error_text(row.max_marginal_error_optimum, ".2g"),
-    ]
+    return rounded(row.log_z, 6) if rounded else f"{row.log_z:.6f}"

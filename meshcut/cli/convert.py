@@ -1,22 +1,17 @@
 """`meshcut convert`."""
 
-from typing import Any
-
 import click
 
-from meshcut.cli.model_input import load_model, model_options, show_note
+from meshcut.cli.model_input import Inputs, model_command
 from meshcut.cli.options import option
+from meshcut.cli.terminal import show_note
 
 
-@click.command("convert", short_help="Write a model in another format.")
-@click.argument("model")
+@model_command("convert", "Write a model in another format.", compiles=False)
 @click.argument("output")
 @option("--to NAME", str, "The format to write, if OUTPUT's name does not tell.")
 @option("--nodes-output FILE", str, "Write the node table to a file of its own.")
-@model_options
-def command(
-    model: str, output: str, to: str | None, nodes_output: str | None, reading: dict[str, Any]
-) -> None:
+def command(inputs: Inputs, output: str, to: str | None, nodes_output: str | None) -> None:
     """Write MODEL to OUTPUT in another format, with the same distribution and log Z.
 
     The extensions choose the formats, and .gz, .bz2 or .xz compresses. Either name may be - for
@@ -27,5 +22,5 @@ def command(
 
     to = format_to_write(output, to)
     # Nothing is rewritten in place, since whatever the reader ignored would be lost for good.
-    found = load_model(model, reading, [output, nodes_output])
-    write(found, output, format=to, nodes=nodes_output, on_note=show_note)
+    [model] = inputs.models([output, nodes_output])
+    write(model, output, format=to, nodes=nodes_output, on_note=show_note)

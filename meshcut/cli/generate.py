@@ -6,8 +6,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from meshcut.cli.model_input import show_note
 from meshcut.cli.options import option
+from meshcut.cli.terminal import show_note
 
 _MOST_SEEDS = 100_000
 

@@ -22,11 +22,7 @@ class ListCommand(click.Command):
     """Reads `--flag A B` and `--flag A,B` as `--flag A --flag B`, which is all that click knows."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        lists = {
-            param.opts[0]: param
-            for param in self.params
-            if param.multiple and str(param.metavar).endswith("...")
-        }
+        lists = {x.opts[0]: x for x in self.params if x.multiple and str(x.metavar).endswith("...")}
         spread: list[str] = []
         flag, has_value = None, False
         for position, word in enumerate(args):

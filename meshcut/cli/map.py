@@ -3,26 +3,19 @@
 from pathlib import Path
 from typing import Any
 
-import click
-
 import meshcut
 from meshcut.cli import options, terminal
-from meshcut.cli.model_input import load_model, model_options
+from meshcut.cli.model_input import Inputs, model_command
+
+_SAVED = ("log_score", "log_score_upper", "gap", "status", "message")
 
 
-@click.command("map", short_help="Find the most probable state.")
-@click.argument("path", metavar="MODEL")
+@model_command("map", "Find the most probable state.")
 @options.time_limit_option
 @options.memory_limit_option
 @options.json_option
-@options.output_option(
-    ".json", ".csv", ".tsv", ".MAP", contents=".json, a table, or the competition's .MAP"
-)
-@model_options
-@terminal.compile_notice()
-def command(
-    path: str, reading: dict[str, Any], as_json: bool, outputs: list[Path], **limits: Any
-) -> None:
+@options.output_option(".json, .csv, .tsv, .MAP", ".json, a table, or the competition's .MAP")
+def command(inputs: Inputs, as_json: bool, outputs: list[Path], **limits: Any) -> int:
     """Find the most probable state of MODEL.
 
     log_score is the natural log of that state's unnormalised weight, and no state's is above
@@ -32,18 +25,14 @@ def command(
     """
     from meshcut.formats import labels, models, results
 
-    model = load_model(path, reading, outputs)
+    [model] = inputs.models(outputs)
     for file in outputs:
         models.require_no_model(file)
     best = meshcut.map_assignment(model, **limits)
     record = {
         "format": "meshcut-assignment",
         "version": 1,
-        "log_score": best.log_score,
-        "log_score_upper": best.log_score_upper,
-        "gap": best.gap,
-        "status": best.status,
-        "message": best.message,
+        **{name: getattr(best, name) for name in _SAVED},
         "labels": labels.labels_to_json(best.labels),
         "assignment": best.assignment,
     }
@@ -64,8 +53,5 @@ def command(
                 case _:
                     results.write_table(file, best.labels, "state", best.assignment)
     finally:
-        terminal.print_result(as_json, record, fields)
-        if not as_json:
-            terminal.print_lines([best.message])
-    if best.status != meshcut.Status.CERTIFIED:
-        raise click.exceptions.Exit(options.EXIT_GAP_OPEN)
+        terminal.print_result(as_json, record, fields, best.message)
+    return 0 if best.status == meshcut.Status.CERTIFIED else options.EXIT_GAP_OPEN

@@ -11,6 +11,7 @@ import click
 
 import meshcut
 
+EXIT_FAILED = 1
 EXIT_GAP_OPEN = 3
 
 _NAMED_COUNTINGS = ("bethe", "trw", "mean-field")
@@ -95,26 +96,28 @@ json_option = click.option(
 )
 
 
-def resolve_counting(
-    text: str, node: float, model: "meshcut.Model", budget: Any = None
-) -> "meshcut.Counting":
-    """The counting numbers that --counting and --node-counting stand for on this model."""
+def resolve_counting(model: Any, counting: str, node_counting: float, budget: Any = None) -> Any:
+    """The `Counting` that --counting and --node-counting stand for on this model."""
     from meshcut.model.counting import checked_counting
 
-    if text == "mean-field" and node != 1:
+    if counting == "mean-field" and node_counting != 1:
         raise click.UsageError("mean-field has c = 1, and takes no other --node-counting.")
-    if text not in _NAMED_COUNTINGS:
-        return meshcut.Counting(node, float(text))
-    named = checked_counting(text, model, budget)
-    return named if node == 1 else meshcut.Counting(node, named.edge)
+    if counting not in _NAMED_COUNTINGS:
+        return meshcut.Counting(node_counting, float(counting))
+    named = checked_counting(counting, model, budget)
+    return named if node_counting == 1 else meshcut.Counting(node_counting, named.edge)
 
 
-def named_countings(texts: Sequence[str], node: float) -> dict[str, Any]:
-    """The `counting` of `study` and `compare`, which hold "trw" to their own time limits."""
-    named: dict[str, Any] = {}
-    for text in texts or ["bethe"]:
+def named_countings(controls: dict[str, Any]) -> dict[str, Any]:
+    """Take out the two options, as the `counting` of `study` and `compare`.
+
+    "trw" stays a name, since they hold it to their own time limits.
+    """
+    named, node = {}, controls.pop("node_counting")
+    for text in controls.pop("counting") or ["bethe"]:
         name = (text if text[0].isalpha() else f"rho={text}") + f" c={node:g}" * (node != 1)
-        named[name] = name if name == "trw" else partial(resolve_counting, text, node)
+        resolve = partial(resolve_counting, counting=text, node_counting=node)
+        named[name] = name if name == "trw" else resolve
     return named
 
 
@@ -122,17 +125,14 @@ def result_kind(path: str | Path) -> str:
     return Path(path).suffix.lower().lstrip(".")
 
 
-def _distinct(ctx: click.Context, param: click.Parameter, values: Any) -> list[Any]:
-    return list(dict.fromkeys(values))
+def output_option(extensions: str, contents: str) -> Any:
+    """--output, where a file's extension chooses its content. They are given as ".csv, .tsv"."""
 
-
-def output_option(*extensions: str, contents: str) -> Any:
-    """--output, where a file's extension chooses its content."""
-
-    def checked(text: str) -> Path:
-        if Path(text).suffix.lower() not in map(str.lower, extensions):
-            raise click.BadParameter(f"'{text}' must end in one of {', '.join(extensions)}.")
-        return Path(text)
+    def checked(ctx: click.Context, param: click.Parameter, names: Sequence[str]) -> list[Path]:
+        for name in names:
+            if Path(name).suffix.lower() not in extensions.lower().split(", "):
+                raise click.BadParameter(f"'{name}' must end in one of {extensions}.")
+        return list(dict.fromkeys(map(Path, names)))
 
     help = f"Also write FILE, by its extension: {contents}. May be repeated."
-    return option("--output -o outputs FILE", checked, help, multiple=True, callback=_distinct)
+    return option("--output -o outputs FILE", str, help, multiple=True, callback=checked)

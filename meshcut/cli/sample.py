@@ -6,24 +6,19 @@ from typing import Any
 import click
 
 import meshcut
-from meshcut.cli import options, terminal
-from meshcut.cli.model_input import load_model, model_options
+from meshcut.cli import options
+from meshcut.cli.model_input import Inputs, model_command
 
 
-@click.command("sample", short_help="Draw exact, independent samples from the model.")
-@click.argument("path", metavar="MODEL")
+@model_command("sample", "Draw exact, independent samples from the model.")
 @options.option("--count -n N", click.IntRange(min=1), "The number of draws.", default=100)
 @options.option(
     "--seed S", int, "It gives the same draws on any number of cores.  [default: a new one]"
 )
 @options.time_limit("End in an error, with no draws, after S seconds.", default=60)
 @options.memory_limit_option
-@options.output_option(
-    ".csv", ".tsv", ".npy", contents="a table under a row of labels, or an array"
-)
-@model_options
-@terminal.compile_notice()
-def command(path: str, reading: dict[str, Any], outputs: list[Any], **controls: Any) -> None:
+@options.output_option(".csv, .tsv, .npy", "a table under a row of labels, or an array")
+def command(inputs: Inputs, outputs: list[Any], **controls: Any) -> None:
     """Draw exact, independent samples from MODEL's own distribution, as rows of 0 and 1.
 
     The model must be narrow enough for elimination, or else attractive or balanced. Without
@@ -35,7 +30,7 @@ def command(path: str, reading: dict[str, Any], outputs: list[Any], **controls: 
     """
     from meshcut.formats.results import write_draws
 
-    model = load_model(path, reading, outputs)
+    [model] = inputs.models(outputs)
     draws = meshcut.sample(model, progress=sys.stderr.isatty(), **controls)
     for target in outputs or ["-"]:
         write_draws(target, model.labels, draws)

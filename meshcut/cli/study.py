@@ -7,22 +7,17 @@ import click
 
 import meshcut
 from meshcut.cli import options
-from meshcut.cli.lists import ListCommand, NameChoice
-from meshcut.cli.model_input import load_model, model_options
+from meshcut.cli.lists import NameChoice
+from meshcut.cli.model_input import Inputs, model_command
 from meshcut.cli.options import option
 from meshcut.cli.scheduler import dask_executor
-from meshcut.cli.terminal import compile_notice
 
-_EXIT_ROWS_FAILED = 1
 # Spelled out, so that --help need not import the recipes.
 _MESHES = ("uniform", "simple", "minsum", "adaptive-minsum", "arcsine", "adaptive")
 _BOXES = ("none", "bound-propagation", "envelope")
 
 
-@click.command(
-    "study", cls=ListCommand, short_help="Measure error and cost against mesh resolution."
-)
-@click.argument("paths", metavar="MODEL...", nargs=-1, required=True)
+@model_command("study", "Measure error and cost against mesh resolution.", several=True)
 @option(
     "--mesh NAME...",
     NameChoice(_MESHES),
@@ -83,15 +78,7 @@ _BOXES = ("none", "bound-propagation", "envelope")
 @click.option("--overwrite", is_flag=True, help="Replace files that already exist.")
 @option("--jobs N", click.IntRange(min=1), "Run rows on N local processes.", default=1)
 @option("--scheduler ADDRESS", str, "Run rows on this Dask cluster.")
-@model_options
-@compile_notice()
-def command(
-    paths: tuple[str, ...],
-    reading: dict[str, Any],
-    json: str | None,
-    scheduler: str | None,
-    **settings: Any,
-) -> None:
+def command(inputs: Inputs, json: str | None, scheduler: str | None, **settings: Any) -> int:
     """Solve models on meshes of several resolutions, and compare their errors and costs.
 
     \b
@@ -110,13 +97,10 @@ def command(
     if json not in (None, "-") and not str(json).lower().endswith(".json"):
         raise click.UsageError(f"--json takes a name that ends in .json, or none; not {json!r}.")
     settings["json"] = None if json == "-" else json
-    settings["beta"] = reading.pop("beta")
-    settings["counting"] = options.named_countings(
-        settings["counting"], settings.pop("node_counting")
-    )
-    reading["beta"] = 1.0 if settings["beta"] else None
+    settings["counting"] = options.named_countings(settings)
+    inputs.reading["beta"] = 1.0 if settings["beta"] else None  # so that no note calls it assumed
     outputs = [settings[name] for name in ("csv", "json", "plot")]
-    models = {name: load_model(path, reading, outputs) for name, path in file_names(paths).items()}
+    models = dict(zip(file_names(inputs.paths), inputs.models(outputs), strict=True))
     with dask_executor(scheduler) as executor:
         result = meshcut.study(models, executor=executor, progress=sys.stderr.isatty(), **settings)
     if all(row.status == UNSUPPORTED for row in result.rows):
@@ -128,8 +112,4 @@ def command(
         print_study(result)
     if failed := sum(row.status == FAILED for row in result.rows):
         click.echo(f"{failed} of {len(result.rows)} rows failed.", err=True)
-        raise SystemExit(_EXIT_ROWS_FAILED)
-
-
-# The list of scales above takes the place of the one that every command can read a model with.
-command.params = [param for param in command.params if param.name != "beta" or param.multiple]
+    return options.EXIT_FAILED if failed else 0

@@ -1,11 +1,12 @@
 """A study on the terminal: its rows, its fitted orders and some notes."""
 
+from collections.abc import Sequence
+
 from meshcut.cli.terminal import print_lines, print_table, rounded_down, rounded_up
-from meshcut.studies import Row, Study
+from meshcut.studies import Order, Row, Study
 from meshcut.studies.orders import has_error
 from meshcut.studies.rows import FAILED, TOO_LARGE, UNSUPPORTED, case_of
 
-_TEXT_COLUMNS = ("counting", "mesh", "box", "status")
 _MOST_NOTES = 8
 
 
@@ -19,36 +20,39 @@ def print_study(study: Study) -> None:
         "mesh": True,
         "box": any(row.box != ("none" if row.mesh == "uniform" else "envelope") for row in rows),
     }
-    names = [name for name in shown if shown[name]]
-    records = [{name: getattr(row, name) for name in names} | _measurements(row) for row in rows]
-    header = [name for name in records[0] if name in names or any(r[name] != "-" for r in records)]
-    print_table(header, [[each[name] for name in header] for each in records], left=_TEXT_COLUMNS)
-    fitted = [
-        [getattr(order, name) for name in names] + [_shown(fit, "z.2f") for fit in fits]
-        for order in study.orders
-        if (fits := (order.error_order, order.gap_order, order.growth)) != (None, None, None)
-    ]
-    if fitted:
+
+    def print_cases(cases: Sequence[Row | Order], columns: dict[str, list[str]]) -> None:
+        names = {name: [getattr(case, name) for case in cases] for name in shown if shown[name]}
+        print_table(names | columns, left=("counting", "mesh", "box", "status"))
+
+    print_cases(rows, {name: cells for name, cells in _measured(rows).items() if {*cells} != {"-"}})
+    if fitted := [x for x in study.orders if {x.error_order, x.gap_order, x.growth} != {None}]:
         laws = "error ~ points^-p, proved bound ~ points^-q, points ~ epsilon^-r"
         print_lines(["", f"Fitted orders: {laws}"])
-        print_table([*names, "p", "q", "r"], fitted, left=_TEXT_COLUMNS)
+        fits = {
+            "p": [_shown(order.error_order, "z.2f") for order in fitted],
+            "q": [_shown(order.gap_order, "z.2f") for order in fitted],
+            "r": [_shown(order.growth, "z.2f") for order in fitted],
+        }
+        print_cases(fitted, fits)
     if notes := [*_reference_notes(study), *_notes(study)]:
         print_lines(["", *notes])
 
 
-def _measurements(row: Row) -> dict[str, str]:
-    about = "~" if row.size_exact is False else ""
+def _measured(rows: Sequence[Row]) -> dict[str, list[str]]:
     return {
-        "epsilon": _shown(row.epsilon, "g"),
-        "K": _shown(row.points_each, "d"),
-        "points": about + _count(row.points),
-        "arcs": about + _count(row.arcs),
-        "seconds": _shown(row.seconds, ".3f"),
-        "log_z": "-" if row.log_z is None else rounded_down(row.log_z, 7),
-        "log_z_upper": "-" if row.log_z_upper is None else rounded_up(row.log_z_upper, 7),
-        "error": _shown(row.error, ".1e"),
-        "marginal_error": _shown(row.marginal_error, ".1e"),
-        "status": row.status,
+        "epsilon": [_shown(row.epsilon, "g") for row in rows],
+        "K": [_shown(row.points_each, "d") for row in rows],
+        "points": [_count(row, row.points) for row in rows],
+        "arcs": [_count(row, row.arcs) for row in rows],
+        "seconds": [_shown(row.seconds, ".3f") for row in rows],
+        "log_z": ["-" if x.log_z is None else rounded_down(x.log_z, 7) for x in rows],
+        "log_z_upper": [
+            "-" if x.log_z_upper is None else rounded_up(x.log_z_upper, 7) for x in rows
+        ],
+        "error": [_shown(row.error, ".1e") for row in rows],
+        "marginal_error": [_shown(row.marginal_error, ".1e") for row in rows],
+        "status": [row.status for row in rows],
     }
 
 
@@ -56,8 +60,8 @@ def _shown(value: float | None, style: str) -> str:
     return "-" if value is None else format(value, style)
 
 
-def _count(value: int | None) -> str:
-    return _shown(value, ".2e" if value and value >= 10**8 else "d")
+def _count(row: Row, value: int | None) -> str:
+    return "~" * (row.size_exact is False) + _shown(value, ".2e" if (value or 0) >= 10**8 else "d")
 
 
 def _reference_notes(study: Study) -> list[str]:
@@ -92,11 +96,8 @@ def _notes(study: Study) -> list[str]:
             f"Errors too near the reference optimum's own gap (up to {max(doubts):.1e}) "
             "are left out of the fits and the plot."
         )
-    reasons = dict.fromkeys(
-        f"{row.status}: {row.model}: {row.message}"
-        for row in study.rows
-        if row.status in (FAILED, UNSUPPORTED)
-    )
+    refused = (row for row in study.rows if row.status in (FAILED, UNSUPPORTED))
+    reasons = dict.fromkeys(f"{row.status}: {row.model}: {row.message}" for row in refused)
     notes += list(reasons)[:_MOST_NOTES]
     if len(reasons) > _MOST_NOTES:
         notes.append(f"({len(reasons) - _MOST_NOTES} more; the CSV and JSON have every message)")

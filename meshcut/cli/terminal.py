@@ -3,7 +3,8 @@
 import math
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
@@ -14,7 +15,6 @@ import click
 from meshcut.errors import printable
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
     from rich.console import Console
 
 _UNWRAPPED_WIDTH = 10_000
@@ -35,19 +35,16 @@ def console(*, stderr: bool = False) -> "Console":
     )
 
 
-def print_table(
-    header: Sequence[str], rows: Iterable[Sequence[object]], *, left: Collection[str] = ()
-) -> None:
-    """Print a table. The first column and those named in `left` are text; the rest align right."""
+def print_table(columns: Mapping[str, Iterable[object]], *, left: Collection[str] = ()) -> None:
+    """Print these columns. The first and those named in `left` are text; the rest align right."""
     from rich.table import Table
 
-    table = Table(box=None, pad_edge=False)
-    for position, name in enumerate(header):
-        is_text = position == 0 or name in left
+    table, output = Table(box=None, pad_edge=False), console()
+    for name in columns:
+        is_text = not table.columns or name in left
         table.add_column(name, justify="left" if is_text else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*("" if cell is None else printable(cell) for cell in row))
-    output = console()
+    for row in zip(*columns.values(), strict=True):
+        table.add_row(*map(printable, row))
     with output.capture() as captured:
         output.print(table)
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
@@ -60,14 +57,19 @@ def print_fields(fields: Mapping[str, object]) -> None:
     print_lines(f"{name:<{width}}  {value}" for name, value in shown.items())
 
 
-def print_result(as_json: bool, record: dict[str, Any], fields: Mapping[str, object]) -> None:
-    """Print the record as JSON, or else the fields that sum it up."""
+def print_result(as_json: bool, record: Any, fields: Mapping[str, object], *remarks: str) -> None:
+    """Print the record as JSON, or else the fields and remarks that sum it up."""
     from meshcut.formats.plain_data import strict_json
 
     if as_json:
-        click.echo(strict_json(record))
-    else:
-        print_fields(fields)
+        return click.echo(strict_json(record))
+    print_fields(fields)
+    for remark in remarks:
+        print_lines([remark])
+
+
+def show_note(sentence: object) -> None:
+    click.echo(f"Note: {printable(sentence)}", err=True)
 
 
 def print_lines(lines: Iterable[object]) -> None:
@@ -75,7 +77,7 @@ def print_lines(lines: Iterable[object]) -> None:
     click.echo("\n".join(map(printable, lines)))
 
 
-def leading_values(values: "NDArray[Any]", style: str, count: int, labels: Sequence[object]) -> str:
+def leading_values(values: Any, style: str, count: int, labels: Sequence[object]) -> str:
     """The first few of one value a variable, and where to find the rest.
 
     Each follows its label, unless the labels are the positions.
@@ -111,26 +113,36 @@ def status_line() -> Iterator[Callable[[str], object]]:
         yield lambda text: line.update(task, description=printable(text))
 
 
-@contextmanager
-def compile_notice() -> Iterator[None]:
-    """Say so, once, if Numba finds no cached code. It also works as `@compile_notice()`."""
+class GapLine:
+    """The `progress` argument of `solve`, which hears of rounds and of the tiles within one."""
+
+    def __init__(self, epsilon: float, show: Callable[[str], object]) -> None:
+        self._epsilon, self._show = epsilon, show
+        self._bracket = "looking for a first bracket"
+        show(self._bracket)
+
+    def __call__(self, log_z: float, log_z_upper: float) -> None:
+        gap = f"gap {log_z_upper - log_z:.1e} (goal {self._epsilon:g})"
+        self._bracket = f"{gap}  [{rounded_down(log_z, 6)}, {rounded_up(log_z_upper, 6)}]"
+        self._show(self._bracket)
+
+    def tiles(self, done: int, total: int, seconds_left: float) -> None:
+        left = f", about {timedelta(seconds=round(seconds_left))} left" if 0 < done < total else ""
+        self._show(f"{self._bracket}  tile {done}/{total}{left}")
+
+
+def compile_notice() -> AbstractContextManager[None]:
+    """Say so, once, if Numba finds no cached code."""
     from numba.core import event
 
-    class Announcer(event.Listener):
-        announced = False
-
-        def on_start(self, event: Any) -> None:
-            if not self.announced:
-                self.announced = True
-                kernel = event.data["dispatcher"]
+    class Announcer(event.RecordingListener):
+        def on_start(self, started: Any) -> None:
+            if not self.buffer:
                 advice = "later runs load them from disk"
-                if kernel.stats.cache_path is None:
+                if started.data["dispatcher"].stats.cache_path is None:
                     advice = "to keep them, set NUMBA_CACHE_DIR to a folder that can be written"
                 # print finds the stream that a live display has redirected; click.echo may not.
                 print(f"Compiling kernels; {advice}.", file=sys.stderr)
+            super().on_start(started)
 
-        def on_end(self, event: object) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Announcer()):
-        yield
+    return event.install_listener("numba:compile", Announcer())

@@ -294,7 +294,7 @@ def test_rounding_is_directed(value, down, up):
 
 def test_table_cells_are_neither_markup_nor_wrapped(capsys):
     cells = ["[bold]x[/bold]", "[/oops]", ":smile:", "long " * 60 + "end"]
-    terminal.print_table(["[red]", "n"], [(cell, 1) for cell in cells])
+    terminal.print_table({"[red]": cells, "n": [1] * len(cells)})
     lines = capsys.readouterr().out.splitlines()
     assert [line[:-1].rstrip() for line in lines] == ["[red]", *cells]
 
