@@ -21,6 +21,8 @@ from meshcut.formats.streams import NOT_TEXT, Source, output_stream
 MAGIC = b"PK\x03\x04"
 _KINDS = ("meshcut-model", "meshcut-solution", "meshcut-certificate")
 _COPIES_WHILE_READING = 2
+# zipfile holds only these methods to the size that a member declares.
+_SAFE_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
 
 
 @contextmanager
@@ -70,6 +72,8 @@ class Archive:
     def __init__(self, source: Source) -> None:
         self.zip = zipfile.ZipFile(io.BytesIO(source.content))
         self.members = {item.filename.removesuffix(".npy"): item for item in self.zip.infolist()}
+        if any(item.compress_type not in _SAFE_METHODS for item in self.members.values()):
+            raise source.error("its arrays must be stored or deflated, as by numpy.savez")
 
     def array(self, name: str) -> NDArray[Any]:
         with self.zip.open(item := self.members[name]) as member:

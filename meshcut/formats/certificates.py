@@ -1,11 +1,9 @@
 """Certificate files, as docs/certificates.md specifies them. The check trusts nothing read here."""
 
 import math
-import zipfile
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from meshcut.arrays import Floats, Ints
 from meshcut.errors import ArgumentError, LimitError, MeshcutError
@@ -17,8 +15,6 @@ from meshcut.model.core import UNOBSERVED, Model, unobserved_edges
 _FORMAT = "meshcut-certificate"
 _VERSION = 1
 _WHOLE = ("mesh_counts", "child")
-# zipfile holds only these methods to the size that a member declares.
-_SAFE_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
 _HEADER_BYTES = 1 << 16
 _ROUNDING_A_TERM = 1e-9  # far more than converting a model to another format changes
 
@@ -81,7 +77,7 @@ def certificate_in(source: Source, model: Model) -> Certificate:
     """The file's arrays. None is unpacked unless it has the size that this model calls for."""
     file, header = _opened(source)
 
-    def array(name: str, *shape: int) -> NDArray[Any]:
+    def array(name: str, *shape: int) -> Any:
         size = file.members[name].file_size
         found = f"{size:,} bytes"
         if size <= 8 * math.prod(shape) + _HEADER_BYTES:
@@ -103,16 +99,9 @@ def certificate_in(source: Source, model: Model) -> Certificate:
                 "it was made for another model, with other fields, weights or edges; give the "
                 "model, and the options for reading it, that the solve had"
             )
-        return Certificate(
-            point=array("point", n),
-            c=array("c", n),
-            rho=array("rho", m),
-            penalty=array("penalty", m),
-            mesh_counts=counts,
-            child=array("child", m),
-            mesh=array("mesh", int(counts.sum())),
-            messages=array("messages", int(at_ends.sum())),
-        )
+        sizes = dict.fromkeys(("point", "c"), n) | dict.fromkeys(("rho", "penalty", "child"), m)
+        sizes |= {"mesh": int(counts.sum()), "messages": int(at_ends.sum())}
+        return Certificate(mesh_counts=counts, **{name: array(name, sizes[name]) for name in sizes})
 
 
 def _opened(source: Source) -> tuple[archive.Archive, dict[str, Any]]:
@@ -121,8 +110,6 @@ def _opened(source: Source) -> tuple[archive.Archive, dict[str, Any]]:
     if source.content.startswith(archive.MAGIC):
         with archive.reporting_damage(source):
             file = archive.Archive(source)
-            if any(item.compress_type not in _SAFE_METHODS for item in file.members.values()):
-                raise source.error("its arrays must be stored or deflated, as by numpy.savez")
             if "header" in file.members and file.members["header"].file_size <= _HEADER_BYTES:
                 header = file.header()
     if not isinstance(header, dict) or header.get("format") != _FORMAT:

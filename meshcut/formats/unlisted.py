@@ -46,8 +46,16 @@ def check_unlisted(source: Source, listed: list[str], unlisted: list[str], ends:
                 f"the node {stray!r} is in no edge, and the end {end!r} has no node row; name or "
                 f"number the nodes as the edges do, {_REMEDY}"
             )
-    assumed = "theta = 0 assumed for the nodes that have no row of their own"
-    source.note(f"{assumed}: {len(unlisted)}, the first {unlisted[0]!r}")
+    assumed = (
+        f"theta = 0 assumed for the nodes that have no row of their own: {len(unlisted)}, the "
+        f"first {unlisted[0]!r}"
+    )
+    # A numbered series may have gaps. Any other name in no edge may be one of those ends, renamed.
+    series = {re.sub(r"\d+", "0", label) for label in met} if strays else set()
+    if odd := [stray for stray in strays if re.sub(r"\d+", "0", stray) not in series]:
+        source.warn(f"{assumed}; and {odd[0]!r} has a row, but is in no edge")
+    else:
+        source.note(assumed)
 
 
 def _likeness(label: str) -> str:
@@ -60,8 +68,13 @@ def _likeness(label: str) -> str:
 
 
 def _is_misspelling(first: str, second: str) -> bool:
-    """Whether two names differ only by accents, punctuation or a letter, and not in a number."""
-    plain = [re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", x[:100])) for x in (first, second)]
+    """Whether two names have the same numbers, and nearly the same letters or words.
+
+    They may differ by accents, punctuation or a letter, or one may have all the other's words.
+    """
+    names = [unicodedata.normalize("NFKD", name[:100]).casefold() for name in (first, second)]
+    plain = [re.sub(r"[\W_]", "", name) for name in names]
+    fewer, more = sorted(({*re.findall(r"[^\W_]+", name)} for name in names), key=len)
+    is_alike = fewer <= more or SequenceMatcher(None, plain[0], plain[1]).ratio() >= 0.85
     has_same_numbers = re.findall(r"\d+", first) == re.findall(r"\d+", second)
-    ratio = SequenceMatcher(None, plain[0].casefold(), plain[1].casefold()).ratio()
-    return has_same_numbers and not is_number(first) and all(plain) and ratio >= 0.85
+    return has_same_numbers and not is_number(first) and all(plain) and is_alike

@@ -68,6 +68,8 @@ def test_different_values_on_a_pair_add_up_and_cannot_count_once(read_text):
         ("Ann,Bo,1", "ann,1\nbo,2", "'ann' and 'Ann' would be two nodes"),
         ("Ann,Bo,1", "Anne,1\nBo,2", "'Anne' is in no edge, and the end 'Ann'"),
         ("Zoë K,Bo,1", "Zoe_K,1\nBo,2", "'Zoe_K' is in no edge"),
+        ("Bo Lee,Ann,1", "Bo,1\nAnn,2", "'Bo' is in no edge, and the end 'Bo Lee'"),
+        ("Bo Lee,Ann,1", '"Lee, Bo",1\nAnn,2', "'Lee, Bo' is in no edge"),
         ("1,2,1", "01,1\n02,2", "'01' and '1' would be two nodes"),
         ("Ann,Bo,1", "1,1\n2,2", "'1' is in no edge"),
         ("1,2,1\n2,3,1", "0,1\n1,2\n2,3", "'0' is in no edge"),
@@ -84,6 +86,14 @@ def test_a_node_in_no_edge_may_stand_beside_an_end_with_no_row(read_text, saved)
     nodes = saved("n.csv", "node,theta\nsensor 10,1\nsensor 12,2")
     model = read_text("m.csv", EDGES + "sensor 10,sensor 11,1", nodes=nodes)
     assert model.theta.tolist() == [1, 2, 0]
+
+
+def test_an_unrelated_node_in_no_edge_is_named_beside_an_end_with_no_row(read_text, saved):
+    nodes = saved("n.csv", "node,theta\nNew York,1\nBoston,2")
+    with pytest.warns(UserWarning, match="the first 'NYC'; and 'New York' has a row"):
+        model = read_text("m.csv", EDGES + "NYC,Boston,1", nodes=nodes)
+    assert (model.labels, model.theta.tolist()) == (("New York", "Boston", "NYC"), [1, 2, 0])
+    assert read_text("m.csv", EDGES + "NYC,Boston,1\nNYC,New York,1", nodes=nodes).theta[2] == 0
 
 
 def test_labels_that_are_plainly_meant_are_kept(read_text):

@@ -379,6 +379,14 @@ def test_an_archive_is_weighed_before_it_is_loaded(tmp_path, kind, read):
         tracemalloc.stop()
 
 
+def test_an_archive_that_could_expand_past_its_declared_size_is_not_unpacked(tmp_path):
+    with zipfile.ZipFile(tmp_path / "m.npz", "w", zipfile.ZIP_BZIP2) as file:
+        file.writestr("theta.npy", bytes(1000))
+    for read in meshcut.read, meshcut.load_solution:
+        with pytest.raises(FormatError, match="stored or deflated"):
+            read(tmp_path / "m.npz")
+
+
 def test_declared_sizes_are_weighed_against_the_memory(tmp_path, read_text, monkeypatch):
     monkeypatch.setattr(archive.limits, "FREE_EXPANSION", 0)
     meshcut.write(Model(np.zeros(2_000_000), [], []), tmp_path / "zeros.npz")
