@@ -14,10 +14,9 @@ from meshcut.formats.streams import Options, Source
 from meshcut.model.core import Model
 
 _VARTYPE = re.compile(r"(?i)#[^\n#]*?vartype[ \t]*[:=][ \t]*(?:vartype\.)?(\w*)")
+_COUNT = r"[ \t]+(\d{1,30})"
 # The groups, which are None unless the line is whole, count the variables and two kinds of row.
-_COUNTS = re.compile(
-    r"(?im)^[ \t]*p[ \t]+qubo\b(?:[ \t]+\S+" + r"[ \t]+(\d{1,30})" * 3 + r"[ \t]*$)?"
-)
+_COUNTS = re.compile(rf"(?im)^[ \t]*p[ \t]+qubo\b(?:[ \t]+\S+{3 * _COUNT}[ \t]*$)?")
 _EXCERPT = re.compile(r"\A\s*==> .* <==")  # what `head` puts above the start of a file
 
 

@@ -27,9 +27,8 @@ def observe(observed: States, labels: Sequence[Hashable], options: Options) -> S
     if isinstance(options.evidence, Mapping):
         down = ("-1", "-1.0") if options.vartype == "spin" else ()
         given = {k: x for k, x in options.evidence.items() if str(x).lower() not in MISSING}
-        return with_evidence(
-            observed, labels, given | {k: 0 for k in given if str(given[k]) in down}
-        )
+        states = {label: 0 if str(state) in down else state for label, state in given.items()}
+        return with_evidence(observed, labels, states)
     source, finder = read_source(options.evidence, options), LabelFinder(labels)
     if not source.text().strip():
         raise source.error("it is empty; write 0 in it for no evidence, or leave it out")

@@ -23,34 +23,27 @@ _MOST_PIECES = 1000
 class Factors:
     """Tables over the variables of two states. In each, the last variable runs fastest.
 
-    A factor is declared at one of `places` in `numbers`, and `variables` has the scopes, joined.
-    Those of one state are dropped from them, which leaves each table's order as it is. The reader
-    then sets `log_entries`: the tables, joined, with −inf for a zero.
+    The reader gives the variables, then calls `declare`, and then sets `log_entries`: the tables,
+    joined, with −inf for a zero.
     """
 
     log_entries: Floats
 
-    def __init__(
-        self,
-        numbers: Numbers,
-        labels: Ints,
-        states: Ints,
-        places: Ints,
-        sizes: Ints,
-        variables: Ints,
-    ) -> None:
-        self.numbers, self.labels, self.places = numbers, as_labels(labels), places
+    def __init__(self, numbers: Numbers, labels: Ints, states: Ints) -> None:
+        self.numbers, self.labels = numbers, as_labels(labels)
         self.observed = np.where(states == 1, 0, UNOBSERVED).astype(np.int8)
-        kept, owners = (states == 2)[variables], np.repeat(np.arange(len(sizes)), sizes)
-        self.sizes, self.variables = (
-            np.bincount(owners[kept], minlength=len(sizes)),
-            variables[kept],
-        )
+
+    def declare(self, places: Ints, sizes: Ints, variables: Ints) -> None:
+        """Take each factor's place in `numbers` and its size, and the scopes, joined.
+
+        The variables of one state are dropped, which leaves each table's order as it is.
+        """
+        kept = self.observed[variables] == UNOBSERVED
+        sizes = np.bincount(np.repeat(np.arange(len(sizes)), sizes)[kept], minlength=len(sizes))
         if len(sizes):
-            numbers.check_limit(
-                self.sizes.max(), "variables in one factor", places[self.sizes.argmax()]
-            )
-        self.scope_start, self.table_start = starts(self.sizes), starts(1 << self.sizes)
+            self.numbers.check_limit(sizes.max(), "variables in one factor", places[sizes.argmax()])
+        self.places, self.sizes, self.variables = places, sizes, variables[kept]
+        self.scope_start, self.table_start = starts(sizes), starts(1 << sizes)
 
     def groups(self, among: Flags | bool = True) -> Iterator[tuple[Ints, Ints]]:
         """The factors of each size in turn, and their scopes as rows."""
@@ -71,7 +64,7 @@ class Factors:
         return f"{self.numbers.where(self.places[factor])}: factor {factor} (over {names})"
 
 
-def cardinalities(numbers: Numbers, places: Ints, labels: Ints) -> Ints:
+def states_at(numbers: Numbers, places: Ints, labels: Ints) -> Ints:
     states = numbers.whole_at(places, "a cardinality")
     if (k := first_true((states < 1) | (states > 2))) is not None:
         raise ModelError(
@@ -81,7 +74,7 @@ def cardinalities(numbers: Numbers, places: Ints, labels: Ints) -> Ints:
     return states
 
 
-def log_entries_at(numbers: Numbers, places: Ints) -> Floats:
+def logs_at(numbers: Numbers, places: Ints) -> Floats:
     entries, are_logs = numbers.values[places], numbers.source.options.format == "lg"
     if are_logs:
         good = (np.abs(entries) <= LARGEST_PARAMETER) | (entries == -np.inf)
@@ -154,7 +147,10 @@ def _pair_tables(factors: Factors, observed: States, has_zero: Flags) -> tuple[I
                 f"{factors.describe(which[k])} has {free_count[k]} unobserved variables, but "
                 "meshcut solves pairwise models only; give evidence that leaves at most two"
             )
-    return ends, np.array([factors.log_entries[origin + strides @ x] for x in np.ndindex(2, 2)])
+    tables = np.empty((4, len(origin)))
+    for row, states in enumerate(np.ndindex(2, 2)):
+        tables[row] = factors.log_entries[origin + strides @ states]
+    return ends, tables
 
 
 def _in_place_of_zeros(factors: Factors, which: Ints, tables: Floats) -> Floats | float:
@@ -180,7 +176,7 @@ def _refuse_cancellation(factors: Factors, ends: Ints, tables: Floats) -> None:
         )
 
 
-def factor_tables(model: Model, *, as_logs: bool) -> list[tuple[Ints, Floats]]:
+def tables_of(model: Model, *, as_logs: bool) -> list[tuple[Ints, Floats]]:
     """The scopes and tables of the factors of each size. Their product is the model.
 
     The offset is shared among the unary tables, since not every program reads a factor of no

@@ -5,13 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from meshcut.arrays import Floats, Ints, first_true, runs
-from meshcut.formats.factors import (
-    Factors,
-    cardinalities,
-    factor_tables,
-    log_entries_at,
-    pairwise_model,
-)
+from meshcut.formats.factors import Factors, logs_at, pairwise_model, states_at, tables_of
 from meshcut.formats.labels import kept_numbers
 from meshcut.formats.numbers import Numbers, rows_text, without_comments
 from meshcut.formats.streams import Options, Source
@@ -29,13 +23,14 @@ def read(source: Source) -> Model:
     label_places = runs(places + 1, sizes)
     state_places = label_places + np.repeat(sizes, sizes)
     named = numbers.whole_at(label_places, "a variable's label")
-    states = cardinalities(numbers, state_places, named)
+    states = states_at(numbers, state_places, named)
     labels, first, variables = np.unique(named, return_index=True, return_inverse=True)
     numbers.check_limit(len(labels), "variables", 0)
     if (k := first_true(states != states[first][variables])) is not None:
         fault = f"variable {named[k]} has another cardinality in an earlier factor"
         raise numbers.error(f"{fault}; give it the same one in each", state_places[k])
-    factors = Factors(numbers, labels, states[first], places, sizes, variables)
+    factors = Factors(numbers, labels, states[first])
+    factors.declare(places, sizes, variables)
     factors.reverse_scopes()
     factors.log_entries = _log_entries(factors, runs(heads[1::2] + 1, listed, 2), listed)
     return pairwise_model(factors)
@@ -55,12 +50,12 @@ def _log_entries(factors: Factors, places: Ints, listed: Ints) -> Floats:
         rule = f"list each index from 0 to {lengths[owners[k]] - 1} at most once"
         raise numbers.error(f"entry {indices[k]} of factor {owners[k]} {fault}; {rule}", places[k])
     entries = np.full(lengths.sum(), -np.inf)
-    entries[slots] = log_entries_at(numbers, places + 1)
+    entries[slots] = logs_at(numbers, places + 1)
     return entries
 
 
 def lines(model: Model, options: Options) -> Iterator[str]:
-    labels, groups = kept_numbers(model, options), factor_tables(model, as_logs=False)
+    labels, groups = kept_numbers(model, options), tables_of(model, as_logs=False)
     yield f"{sum(len(scopes) for scopes, _ in groups)}\n"
     for scopes, tables in groups:
         size, length = scopes.shape[1], tables.shape[1]

@@ -12,15 +12,7 @@ from meshcut.formats.atomic import PathLike, check_outputs, checked_path, has_co
 from meshcut.formats.evidence import observe
 from meshcut.formats.header import find_header
 from meshcut.formats.numbers import first_word, without_comments
-from meshcut.formats.streams import (
-    STANDARD_STREAM,
-    Note,
-    Options,
-    Source,
-    extension,
-    read_source,
-    write_text,
-)
+from meshcut.formats.streams import Note, Options, Source, extension, read_source, write_text
 from meshcut.model.constraints import has_constraints
 from meshcut.model.core import Model, require_model
 
@@ -105,7 +97,7 @@ def read(
         checked_path(evidence, "evidence, unless it is a mapping such as {label: 1},")
     if nodes is not None:
         checked_path(nodes, "nodes")
-    if [path, evidence, nodes].count(STANDARD_STREAM) > 1:
+    if [path, evidence, nodes].count("-") > 1:
         raise ArgumentError("only one of the model, evidence and nodes can be standard input")
     beta = None if beta is None else finite_number(beta, "beta")
     zero_floor = None if zero_floor is None else positive_number(zero_floor, "zero_floor")

@@ -19,6 +19,7 @@ from meshcut.solution import Solution, Stats, Status
 _FORMAT = "meshcut-solution"
 _VERSION = 1
 _ARRAYS = {"marginals": "variables", "pair_marginals": "edges"}
+_SAVED = ("log_z", "log_z_upper", "gap", "status", "message", "stats", "shape", "labels", *_ARRAYS)
 _WRITTEN = (".json", ".npz", ".csv", ".tsv", ".pr", ".mar")
 # Besides those of models, the extensions that promise something which a solution is not.
 _MISLEADING = (".map", ".evid", ".npy", ".mat", ".h5", ".pkl", ".parquet", ".xlsx", ".png", ".pdf")
@@ -26,20 +27,10 @@ _MISLEADING = (".map", ".evid", ".npy", ".mat", ".h5", ".pkl", ".parquet", ".xls
 
 def solution_record(solution: Solution) -> dict[str, Any]:
     """The fields of a solution, for `strict_json`. `load_solution` reads the result."""
-    return {
-        "format": _FORMAT,
-        "version": _VERSION,
-        "log_z": solution.log_z,
-        "log_z_upper": solution.log_z_upper,
-        "gap": solution.gap,
-        "status": solution.status.value,
-        "message": solution.message,
-        "stats": dataclasses.asdict(solution.stats),
-        "shape": solution.shape,
-        "labels": labels_to_json(solution.labels),
-        "marginals": solution.marginals,
-        "pair_marginals": solution.pair_marginals,
-    }
+    fields = {name: getattr(solution, name) for name in _SAVED}
+    fields["status"], fields["stats"] = solution.status.value, dataclasses.asdict(solution.stats)
+    fields["labels"] = labels_to_json(solution.labels)
+    return {"format": _FORMAT, "version": _VERSION, **fields}
 
 
 def save_solution(solution: Solution, path: PathLike) -> None:
@@ -131,10 +122,8 @@ def solution_in(source: Source) -> Solution:
         labels, shape = labels_from_json(record["labels"]), tuple(record["shape"])
         if len(labels) != len(marginals) or marginals.reshape(shape).shape != shape:
             raise ValueError("its labels, shape and marginals differ in size")
-        log_z, log_z_upper = _bracket(record["log_z"], record["log_z_upper"])
         return Solution(
-            log_z=log_z,
-            log_z_upper=log_z_upper,
+            *_bracket(record["log_z"], record["log_z_upper"]),
             status=Status(record["status"]),
             message=str(record["message"]),
             marginals=marginals,
@@ -161,7 +150,6 @@ def _bracket(lower: Any, upper: Any) -> tuple[float, float]:
 
 
 def _stats(record: dict[str, Any]) -> Stats:
-    known = {field.name for field in dataclasses.fields(Stats)}
-    values = {name: value for name, value in record.items() if name in known}
-    values["history"] = tuple(_bracket(*bounds) for bounds in record["history"])
-    return Stats(**values)
+    known = {name: record[name] for name in record.keys() & vars(Stats())}
+    known["history"] = tuple(_bracket(*bounds) for bounds in record["history"])
+    return Stats(**known)

@@ -22,7 +22,6 @@ from meshcut.errors import ArgumentError, FormatError, LimitError, printable
 from meshcut.formats.atomic import PathLike, atomic_path, checked_path
 from meshcut.formats.limits import FREE_EXPANSION, LARGEST_EXPANSION_RATIO, check_limit
 
-STANDARD_STREAM = "-"
 _BLOCK = 1 << 20
 _INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u2060\ufeff]")
 _ODD_SPACE = re.compile("[\xa0\u1680\u2000-\u200a\u202f\u205f\u3000]")
@@ -140,7 +139,7 @@ def extension(path: PathLike) -> str:
 
 def read_source(path: PathLike, options: Options | None = None) -> Source:
     """Read a file, or standard input for "-". A byte-order mark overrules the encoding."""
-    file, options, is_stdin = checked_path(path), options or Options(), path == STANDARD_STREAM
+    file, options, is_stdin = checked_path(path), options or Options(), path == "-"
     name = "standard input" if is_stdin else str(path)
     codec = "utf-8" if options.encoding is None else options.encoding
     try:
@@ -187,7 +186,7 @@ def _read_all(stream: IO[bytes], name: str, packed: IO[bytes] | None = None) -> 
 @contextmanager
 def output_stream(path: PathLike) -> Iterator[IO[bytes]]:
     """An atomically written file, compressed if its name says so, or standard output for "-"."""
-    if path == STANDARD_STREAM:
+    if path == "-":
         if sys.stdout is None:
             raise FormatError("cannot write standard output: it is closed; give a file name")
         sys.stdout.flush()

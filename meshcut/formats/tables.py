@@ -105,9 +105,8 @@ def _classify_rows(
     sheet: Sheet, sources: list[str], targets: list[str], weights: Floats, offsets: Floats
 ) -> tuple[list[int], list[int]]:
     """The rows that are edges, and those that are nodes."""
-    is_node = (
-        ~np.isnan(sheet.numbers("theta")) | np.not_equal(sheet.states(), UNOBSERVED)
-    ).tolist()
+    has_theta = ~np.isnan(sheet.numbers("theta"))
+    is_node = (has_theta | np.not_equal(sheet.states(), UNOBSERVED)).tolist()
     edge_rows, node_rows = [], []
     for row, has_weight in enumerate((~np.isnan(weights)).tolist()):
         source, target = sources[row], targets[row]
@@ -146,19 +145,15 @@ def _is_own(texts: list[str]) -> bool:
 
     They are known by their exact headers, full rows, floats with a point, and a row for each node.
     """
-    readers = (
-        csv.reader(io.StringIO(x, ""), delimiter="\t" if "\t" in x[:7] else ",") for x in texts
-    )
+    files = ((io.StringIO(x, ""), "excel-tab" if "\t" in x[:7] else "excel") for x in texts)
     try:
-        tables = [[tuple(row) for row in reader if row[1:]] for reader in readers]
+        tables = [[tuple(row) for row in csv.reader(*file) if row[1:]] for file in files]
         (columns, *edge_rows), (node_columns, *node_rows) = tables[0], tables[-1]
     except (csv.Error, ValueError):
         return False
-    is_split = len(tables) > 1
-    expected = _EDGE_COLUMNS if is_split else _EDGE_COLUMNS + _NODE_COLUMNS[1:]
-    has_headers = columns in (expected, (*expected, "offset")) and (
-        node_columns == _NODE_COLUMNS or not is_split
-    )
+    expected = _EDGE_COLUMNS if tables[1:] else _EDGE_COLUMNS + _NODE_COLUMNS[1:]
+    has_headers = columns in (expected, (*expected, "offset"))
+    has_headers &= all(table[0] == _NODE_COLUMNS for table in tables[1:])
     if not has_headers or any(len(row) != len(table[0]) for table in tables for row in table):
         return False
     theta = node_columns.index("theta")

@@ -6,13 +6,7 @@ import numpy as np
 
 from meshcut.arrays import Ints, first_true, runs, starts
 from meshcut.errors import FormatError
-from meshcut.formats.factors import (
-    Factors,
-    cardinalities,
-    factor_tables,
-    log_entries_at,
-    pairwise_model,
-)
+from meshcut.formats.factors import Factors, logs_at, pairwise_model, states_at, tables_of
 from meshcut.formats.labels import renumbered
 from meshcut.formats.numbers import Numbers, first_word, line_at, rows_text, without_comments
 from meshcut.formats.streams import Options, Source
@@ -53,11 +47,8 @@ def _is_transposed(factors: Factors) -> bool:
             fastest[which] = np.abs(tables[:, ::2] + tables[:, 1::2] - 1).max(axis=1)
             slowest[which] = np.abs(sum(np.hsplit(tables, 2)) - 1).max(axis=1)
     as_given, transposed = errors[:, factors.sizes > 1].max(axis=1, initial=0)
-    if (
-        transposed <= _PRINTED_PRECISION
-        and transposed < as_given - 1e-6
-        and factors.sizes.max() == 2
-    ):
+    is_better = transposed <= _PRINTED_PRECISION and transposed < as_given - 1e-6
+    if is_better and factors.sizes.max() == 2:
         factors.numbers.source.note(
             "its tables sum to 1 only with the child running slowest, as pgmpy writes them, so "
             "they were read transposed"
@@ -81,7 +72,7 @@ def _is_transposed(factors: Factors) -> bool:
 
 def lines(model: Model, options: Options) -> Iterator[str]:
     count = len(renumbered(model, 0, options))
-    groups = factor_tables(model, as_logs=options.format == "lg")
+    groups = tables_of(model, as_logs=options.format == "lg")
     yield f"MARKOV\n{count}\n{' '.join('2' * count)}\n{sum(len(s) for s, _ in groups)}\n"
     for scopes, _ in groups:
         size = scopes.shape[1]
@@ -94,7 +85,7 @@ def lines(model: Model, options: Options) -> Iterator[str]:
 def _factors(numbers: Numbers) -> Factors:
     count = numbers.whole(0, "the number of variables")
     numbers.require(count + 1, f"the cardinalities of all {count} variables")
-    states = cardinalities(numbers, np.arange(count) + 1, np.arange(count))
+    states = states_at(numbers, np.arange(count) + 1, np.arange(count))
     factor_count = numbers.whole(count + 1, "the number of factors")
     numbers.check_limit(factor_count, "factors", count + 1)
 
@@ -108,8 +99,9 @@ def _factors(numbers: Numbers) -> Factors:
             f"{variables[k]}, which is out of range; the {count} variables are numbered from 0",
             variable_places[k],
         )
-    factors = Factors(numbers, np.arange(count), states, places, sizes, variables)
-    factors.log_entries = log_entries_at(numbers, _entry_places(numbers, end, 1 << factors.sizes))
+    factors = Factors(numbers, np.arange(count), states)
+    factors.declare(places, sizes, variables)
+    factors.log_entries = logs_at(numbers, _entry_places(numbers, end, 1 << factors.sizes))
     return factors
 
 

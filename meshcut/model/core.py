@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from meshcut.arrays import Flags, Floats, Ints, finite_number, frozen
+from meshcut.arrays import Flags, Floats, Ints, finite_number, first_true, frozen
 from meshcut.errors import ArgumentError, ModelError
 from meshcut.model import interop, networks, validation
 from meshcut.model.evidence import with_evidence
@@ -73,22 +73,12 @@ class Model:
         offset: float = 0.0,
         labels: Iterable[Hashable] | None = None,
     ) -> None:
-        fields, names, pairs, couplings = validation.checked_parameters(
-            theta, edges, weights, labels, "theta", "weights"
-        )
-        fields, observed = validation.fields_and_evidence(fields, "theta")
-        pairs, couplings = validation.merge_repeated_pairs(pairs, couplings, len(fields))
-        self.__setstate__(
-            {
-                "theta": fields,
-                "edges": pairs,
-                "weights": couplings,
-                "offset": finite_number(offset, "offset", ModelError),
-                "labels": names,
-                "observed": observed,
-                "shape": fields.shape,
-            }
-        )
+        given = validation.checked_parameters(theta, edges, weights, labels, "theta", "weights")
+        theta, observed = validation.fields_and_evidence(given.theta)
+        edges, weights = validation.merge_repeated_pairs(given.edges, given.weights, len(theta))
+        offset = finite_number(offset, "offset", ModelError)
+        stored = given._replace(theta=theta, edges=edges, weights=weights, offset=offset)
+        self.__setstate__(stored._asdict() | {"observed": observed, "shape": theta.shape})
 
     @classmethod
     def from_ising(
@@ -132,7 +122,7 @@ class Model:
         """
         model = cls(*interop.ising_parameters(h, edges, couplings, beta, labels))
         signed = np.copysign(1, beta) * np.asarray(h, dtype=np.float64)
-        return model._with(observed=validation.fields_and_evidence(signed, "h")[1])
+        return model._with(observed=validation.fields_and_evidence(signed)[1])
 
     @classmethod
     def from_matrix(
@@ -207,14 +197,8 @@ class Model:
         >>> meshcut.Model.from_grid(np.zeros((3, 4)), 1.0, periodic=True)
         Model(12 variables, 24 edges)
         """
-        mask = np.ma.getmask(theta) if isinstance(theta, np.ma.MaskedArray) else False
-        unmasked = theta.filled(0) if isinstance(theta, np.ma.MaskedArray) else theta
-        fields, observed = validation.fields_and_evidence(unmasked, "theta")
-        fields, edges, weights, is_masked = grid_parameters(
-            np.ma.array(fields, mask=mask), weight, diagonals, potts, periodic
-        )
-        observed = np.where(is_masked, 0, observed).ravel()
-        return cls(fields.ravel(), edges, weights)._with(shape=fields.shape, observed=observed)
+        fields, edges, weights = grid_parameters(theta, weight, diagonals, potts, periodic)
+        return cls(fields.ravel(), edges, weights)._with(shape=fields.shape)
 
     @classmethod
     def from_networkx(
@@ -383,10 +367,9 @@ class Model:
         [-1, 1, 0]
         """
         ends, forbidden = validation.pair_indices(pairs, states, by, self)
-        loops = np.flatnonzero(ends[:, 0] == ends[:, 1])
-        if len(loops):
+        if (loop := first_true(ends[:, 0] == ends[:, 1])) is not None:
             raise ArgumentError(
-                f"pair {loops[0]} has the variable {self.labels[ends[loops[0], 0]]!r} twice; "
+                f"pair {loop} has the variable {self.labels[ends[loop, 0]]!r} twice; "
                 "to rule out a state of one variable, use condition"
             )
         return self._forbidding(ends, forbidden)
@@ -400,9 +383,8 @@ class Model:
         forbidden = np.pad(self.forbidden, ((0, added), (0, 0), (0, 0)))
         states = np.where(edges[edge] == ends, states, states[:, ::-1])
         forbidden[edge, states[:, 0], states[:, 1]] = True
-        return self._with(
-            edges=edges, weights=np.pad(self.weights, (0, added)), forbidden=forbidden
-        )
+        weights = np.pad(self.weights, (0, added))
+        return self._with(edges=edges, weights=weights, forbidden=forbidden)
 
     @cached_property
     def kind(self) -> str:
@@ -457,11 +439,10 @@ class Model:
         for name, value in state.items():
             vars(self)[name] = frozen(value) if isinstance(value, np.ndarray) else value
 
-    def __setattr__(self, name: str, value: object) -> None:
+    def __setattr__(self, name: str, value: object = None) -> None:
         raise AttributeError("a Model is immutable; build a new one")
 
-    def __delattr__(self, name: str) -> None:
-        raise AttributeError("a Model is immutable; build a new one")
+    __delattr__ = __setattr__
 
     def __repr__(self) -> str:
         observed = np.count_nonzero(self.observed != UNOBSERVED)

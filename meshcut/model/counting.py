@@ -41,18 +41,17 @@ class Counting:
     # The index of a pandas Series, which must be in the order of the model that it meets.
     _node_names: list[Any] | None = None
     _edge_names: list[Any] | None = None
+    # Set only where ρ is known to come from a distribution on the forests of these edges.
+    # An edge that the forests leave out, for its observed end, is (−1, −1).
+    _forest_edges: Ints | None = None
 
     def __init__(self, node: ArrayLike = 1.0, edge: ArrayLike = 1.0) -> None:
         self._node = frozen(finite_floats(node, "the counting number node"))
         self._edge = frozen(finite_floats(edge, "the counting number edge"))
         self._node_names, self._edge_names = pandas_index(node), pandas_index(edge)
-        # Set only where ρ is known to come from a distribution on the forests of these edges.
-        # An edge that the forests leave out, for its observed end, is (−1, −1).
-        self._forest_edges: Ints | None = None
         if max(self._node.ndim, self._edge.ndim) > 1:
             raise ArgumentError("counting numbers must be scalars or one-dimensional arrays")
-        zeros = np.flatnonzero(np.abs(self._edge) < 1 / LARGEST_PARAMETER)
-        if len(zeros):
+        if len(zeros := np.flatnonzero(np.abs(self._edge) < 1 / LARGEST_PARAMETER)):
             where = f" of edge {zeros[0]}" if self._edge.ndim else ""
             raise ArgumentError(
                 f"the edge counting number rho{where} must not be 0 or nearly so; "
@@ -183,11 +182,8 @@ def trw_within(model: Model, budget: Budget) -> Counting:
 def _from_forests(model: Model, seed: int, budget: Budget) -> Counting:
     from meshcut.model.forests import edge_probabilities  # deferred: it loads Numba
 
-    is_free = unobserved_edges(model)
-    rho = np.ones(len(model.edges))
-    rho[is_free] = edge_probabilities(
-        len(model.theta), model.edges[is_free], seed, budget.stop_reason
-    )
+    rho, free = np.ones(len(model.edges)), unobserved_edges(model)
+    rho[free] = edge_probabilities(len(model.theta), model.edges[free], seed, budget.stop_reason)
     return forest_counting(model, rho)
 
 

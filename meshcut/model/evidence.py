@@ -4,26 +4,22 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from meshcut.arrays import States, first_true
 from meshcut.errors import ArgumentError, ModelError
 from meshcut.model.implications import UNOBSERVED
 from meshcut.model.labels import LabelIndex, pandas_index
 
 
 def with_evidence(
-    observed: NDArray[np.int8],
-    labels: Sequence[Hashable],
-    evidence: Any,
-    shape: tuple[int, ...] = (),
-) -> NDArray[np.int8]:
-    """A copy of `observed` with the evidence added."""
+    observed: States, labels: Sequence[Hashable], evidence: Any, shape: tuple[int, ...] = ()
+) -> States:
+    """A copy of `observed` with the evidence added. An array needs the model's `shape`."""
     if isinstance(evidence, np.ndarray) or (isinstance(evidence, list) and len(shape) > 1):
-        states = _scribbled(evidence, shape or observed.shape)
-        clashes = np.flatnonzero((observed != UNOBSERVED) & (states == 1 - observed))
-        if len(clashes):
-            pixel = tuple(map(int, np.unravel_index(clashes[0], shape or observed.shape)))
-            raise clash(pixel if len(pixel) > 1 else labels[clashes[0]], states[clashes[0]])
+        states = _scribbled(evidence, shape)
+        if (i := first_true((observed != UNOBSERVED) & (states == 1 - observed))) is not None:
+            pixel = tuple(map(int, np.unravel_index(i, shape)))
+            raise clash(pixel if len(pixel) > 1 else labels[i], states[i])
         return np.maximum(observed, states)
     if pandas_index(evidence) is not None and evidence.ndim == 1:
         evidence = evidence.dropna()
@@ -40,18 +36,16 @@ def with_evidence(
     return observed
 
 
-def _scribbled(scribbles: Any, shape: tuple[int, ...]) -> NDArray[np.int8]:
+def _scribbled(scribbles: Any, shape: tuple[int, ...]) -> States:
     rule = "use 0 or 1, and -1, NaN or a mask where nothing is observed"
     try:
         numbers = np.ma.array(scribbles).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError):
         raise ArgumentError(f"the evidence is not an array of numbers; {rule}") from None
-    states = np.ma.filled(numbers, UNOBSERVED)
+    states = np.where(np.isnan(np.ma.filled(numbers, np.nan)), UNOBSERVED, numbers)
     if states.shape not in (shape, (np.prod(shape),)):
         raise ArgumentError(f"the evidence has shape {states.shape}, and the model {shape}")
-    states = np.where(np.isnan(states), UNOBSERVED, states)
-    bad = np.argwhere(~np.isin(states, (UNOBSERVED, 0, 1)))
-    if len(bad):
+    if len(bad := np.argwhere(~np.isin(states, (UNOBSERVED, 0, 1)))):
         raise ArgumentError(f"evidence{bad[0].tolist()} is {states[*bad[0]]:g}; {rule}")
     return states.astype(np.int8).ravel()
 

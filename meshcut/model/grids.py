@@ -10,13 +10,16 @@ from meshcut.errors import ModelError
 
 
 def grid_parameters(
-    theta: Any, weight: Any, diagonals: bool, potts: bool, periodic: Any = False
-) -> tuple[Floats, Ints, Floats, Flags]:
-    """The fields in the grid's shape, the edges, their weights, and the cells left out."""
-    fields, is_masked = _unmasked(theta, "theta")
+    theta: Any, weight: Any, diagonals: bool, potts: bool, periodic: Any
+) -> tuple[Floats, Ints, Floats]:
+    """The fields in the grid's shape, the edges, and their weights.
+
+    A masked cell gets the field −∞, which fixes it to 0.
+    """
+    fields = _with_gaps(theta, "theta", infinite=True)
     if not fields.ndim:
         raise ModelError("theta must be an array with one field for each cell of the grid")
-    cells = np.arange(fields.size).reshape(fields.shape)
+    cells, is_masked = np.arange(fields.size).reshape(fields.shape), np.isnan(fields)
     steps, wraps = _steps(fields.ndim, diagonals), _wrapping_axes(periodic, fields.shape)
     pairs = [_neighbours(cells, step, wraps) for step in steps]
     edges = np.concatenate([np.column_stack([a.ravel(), b.ravel()]) for a, b in pairs])
@@ -24,25 +27,23 @@ def grid_parameters(
     edges = edges[is_inside]
     if callable(weight):
         weight = weight(*(np.unravel_index(end, fields.shape) for end in edges.T))
-        weights, is_cut = _for_each_edge(weight, len(edges))
+        weights = _for_each_edge(weight, len(edges))
     elif not isinstance(weight, tuple | list) and np.ndim(weight) < min(fields.ndim, 2):
-        weights, is_cut = _for_each_edge(weight, len(edges))
+        weights = _for_each_edge(weight, len(edges))
     else:
-        weights, is_cut = _by_direction(weight, steps, [first.shape for first, _ in pairs])
-        weights, is_cut = weights[is_inside], is_cut[is_inside]
-    edges, weights = edges[~is_cut], weights[~is_cut]
+        weights = _by_direction(weight, steps, [first.shape for first, _ in pairs])[is_inside]
+    edges, weights = edges[~np.isnan(weights)], weights[~np.isnan(weights)]
     if potts:  # −w [x ≠ y] = 2w xy − w x − w y
         fields -= sum_at_ends(edges, weights, fields.size).reshape(fields.shape)
         weights *= 2
-    return fields, edges, weights, is_masked
+    return np.where(is_masked, -np.inf, fields), edges, weights
 
 
-def _unmasked(values: Any, name: str) -> tuple[Floats, Flags]:
-    """The numbers, with 0 in place of whatever a mask hides, and that mask."""
+def _with_gaps(values: Any, name: str, infinite: bool = False) -> Floats:
+    """The numbers, with NaN in place of whatever a mask hides."""
     if isinstance(values, np.ma.MaskedArray):
-        return finite_floats(values.filled(0), name, ModelError), np.ma.getmaskarray(values)
-    array = finite_floats(values, name, ModelError)
-    return array, np.zeros(array.shape, dtype=np.bool_)
+        return np.where(values.mask, np.nan, _with_gaps(values.filled(0), name, infinite))
+    return finite_floats(values, name, ModelError, infinite=infinite)
 
 
 def _steps(axes: int, diagonals: bool) -> list[Ints]:
@@ -73,30 +74,27 @@ def _neighbours(cells: Ints, step: Ints, wraps: Flags) -> tuple[Ints, Ints]:
     return cells[having], np.roll(cells, -step, range(cells.ndim))[having]
 
 
-def _for_each_edge(weight: Any, count: int) -> tuple[Floats, Flags]:
-    values, is_masked = _unmasked(weight, "weight")
+def _for_each_edge(weight: Any, count: int) -> Floats:
+    values = _with_gaps(weight, "weight")
     if values.shape not in ((), (count,)):
         raise ModelError(
             f"weight has shape {values.shape} for a grid of {count} edges; give one number an "
             "edge, or a tuple with a number or an array for each axis"
         )
-    return np.broadcast_to(values, count), np.broadcast_to(is_masked, count)
+    return np.broadcast_to(values, count)
 
 
-def _by_direction(
-    weight: Any, steps: list[Ints], shapes: list[tuple[int, ...]]
-) -> tuple[Floats, Flags]:
+def _by_direction(weight: Any, steps: list[Ints], shapes: list[tuple[int, ...]]) -> Floats:
     given = weight if isinstance(weight, tuple | list) else [weight] * len(steps)
-    axes = len(steps[0])
+    axes, weights = len(steps[0]), []
     if len(given) != len(steps):
         diagonals = f" and {len(steps) - axes} diagonals" if len(steps) > axes else ""
         raise ModelError(
             f"weight has {len(given)} entries for a grid of {axes} axes{diagonals}; give one "
             "number, or a number or an array for each of them"
         )
-    weights, masks = [], []
     for direction, shape in enumerate(shapes):
-        values, is_masked = _unmasked(given[direction], "weight")
+        values = _with_gaps(given[direction], "weight")
         if values.shape not in ((), shape):
             along = f"axis {direction}" if direction < axes else tuple(steps[direction].tolist())
             raise ModelError(
@@ -104,5 +102,4 @@ def _by_direction(
                 f"{shape}; give a tuple with a number or an array for each axis"
             )
         weights.append(np.broadcast_to(values, shape).ravel())
-        masks.append(np.broadcast_to(is_masked, shape).ravel())
-    return np.concatenate(weights), np.concatenate(masks)
+    return np.concatenate(weights)

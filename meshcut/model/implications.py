@@ -1,12 +1,11 @@
 """What forbidden pairs imply. The literal 2i + s says that x_i = s, and l ^ 1 denies l."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meshcut.arrays import Flags, Floats, Ints
+from meshcut.arrays import Flags, Floats, Ints, States, first_true
 from meshcut.errors import ModelError
 
 UNOBSERVED = -1
@@ -25,9 +24,7 @@ def literal_graph(size: int, premises: Ints, conclusions: Ints) -> Any:
     return csr_array((np.ones(len(premises)), (premises, conclusions)), shape=(size, size))
 
 
-def propagated(
-    observed: NDArray[np.int8], edges: Ints, forbidden: Flags, labels: Sequence[Hashable]
-) -> NDArray[np.int8]:
+def propagated(observed: States, edges: Ints, forbidden: Flags, labels: Sequence[Any]) -> States:
     """`observed`, with every variable that unit propagation fixes, or an error if Z = 0.
 
     Longer arguments can show that a variable has one state left, but the Bethe free energy does
@@ -50,11 +47,11 @@ def propagated(
     is_zero, is_one = holds[:truth].reshape(-1, 2).T
     component = csgraph.connected_components(graph, connection="strong")[1]
     contradicted = (is_zero & is_one) | (component[:truth:2] == component[1:truth:2])
-    if contradicted.any():
+    if (i := first_true(contradicted)) is not None:
         evidence = " and the evidence" if (observed != UNOBSERVED).any() else ""
         raise ModelError(
             f"Z = 0, because the hard constraints{evidence} rule out both states of variable "
-            f"{labels[int(contradicted.argmax())]!r}; remove the one at fault"
+            f"{labels[i]!r}; remove the one at fault"
         )
     return np.select([is_zero, is_one], [0, 1], UNOBSERVED).astype(np.int8)
 

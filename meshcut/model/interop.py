@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meshcut.arrays import Floats, Ints, finite_floats, finite_number, sum_at_ends
+from meshcut.arrays import Floats, Ints, finite_floats, finite_number, first_true, sum_at_ends
 from meshcut.errors import ArgumentError, ModelError
 from meshcut.model import validation
 from meshcut.model.labels import LabelIndex, pandas_index, require_order
@@ -32,11 +32,10 @@ def matrix_parameters(theta: ArrayLike, matrix: Any, labels: Iterable[Any] | Non
     entries.data = finite_floats(entries.data, "W.data", ModelError)
     entries = entries.tocsr()
     entries.eliminate_zeros()
-    loops = np.flatnonzero(entries.diagonal())
-    if len(loops):
+    if (i := first_true(entries.diagonal() != 0)) is not None:
         raise ModelError(
-            f"W[{loops[0]}, {loops[0]}] is not 0, which is a self-loop; clear the diagonal, and "
-            "put its effect in theta"
+            f"W[{i}, {i}] is not 0, which is a self-loop; clear the diagonal, and put its effect "
+            "in theta"
         )
     upper, lower = sparse.triu(entries, format="csr"), sparse.tril(entries).T.tocsr()
     if upper.nnz and lower.nnz:
@@ -57,37 +56,29 @@ def _require_one_order(theta: Any, matrix: Any, labels: Any, names: Sequence[Has
     """pandas objects name their rows, and matching them by position must agree with that."""
     rows, own = pandas_index(matrix), pandas_index(theta)
     if rows is None or matrix.ndim != 2:
-        validation.require_label_order(theta, "theta", labels, names)
-        return
+        return validation.require_label_order(theta, "theta", labels, names)
     if labels is not None:
         validation.require_label_order(matrix, "W", labels, names)
         validation.require_label_order(theta, "theta", labels, names)
-    columns = list(matrix.columns)
+    columns, index = list(matrix.columns), LabelIndex(rows)
     require_order(columns, "the column index of W", rows, "its row index", ModelError)
-    if own is not None:
-        for order, name in ((rows, "the index of W"), (columns, "the column index of W")):
-            require_order(own, "the index of theta", order, name, ModelError)
-        numbers, index = list(range(len(rows))), LabelIndex(rows)
-        strangers = [name for name in own if index.get(name) is None]
-        if strangers and numbers not in (own, rows):
-            raise ModelError(
-                f"the index of theta has {strangers[0]!r}, and the index of W does not; give "
-                "both the same index, or pass .to_numpy() to match them by position"
-            )
+    require_order(own, "the index of theta", rows, "the index of W", ModelError)
+    require_order(own, "the index of theta", columns, "the column index of W", ModelError)
+    strangers = [name for name in own or () if index.get(name) is None]
+    if strangers and list(range(len(rows))) not in (own, rows):
+        raise ModelError(
+            f"the index of theta has {strangers[0]!r}, and the index of W does not; give both the "
+            "same index, or pass .to_numpy() to match them by position"
+        )
 
 
-def ising_parameters(
-    h: Any, edges: Any, couplings: Any, beta: float, labels: Iterable[Any] | None = None
-) -> Parameters:
+def ising_parameters(h: Any, edges: Any, J: Any, beta: float, labels: Any = None) -> Parameters:
     """An infinite h is taken as 0, and the caller makes it evidence."""
     beta = finite_number(beta, "beta", ModelError)
-    fields, names, pairs, bonds = validation.checked_parameters(
-        h, edges, couplings, labels, "h", "couplings"
-    )
-    fields, bonds = beta * np.where(np.isinf(fields), 0.0, fields), beta * bonds
-    bonds_at = sum_at_ends(pairs, bonds, len(fields))
-    offset = math.fsum(bonds) - math.fsum(fields)
-    return Parameters(2 * (fields - bonds_at), pairs, 4 * bonds, offset, names)
+    h, pairs, J, _, names = validation.checked_parameters(h, edges, J, labels, "h", "couplings")
+    fields, bonds = beta * np.where(np.isinf(h), 0.0, h), beta * J
+    theta = 2 * (fields - sum_at_ends(pairs, bonds, len(fields)))
+    return Parameters(theta, pairs, 4 * bonds, math.fsum(bonds) - math.fsum(fields), names)
 
 
 def energy_parameters(

@@ -1,7 +1,9 @@
 """Finding variables by the names that users give them."""
 
 import numbers
+import re
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -31,18 +33,15 @@ class LabelIndex:
             return self._labels.index(int(name)) if int(name) in self._labels else None
         if (pixel := self._pixel(name)) is not None and isinstance(self._labels, range):
             return pixel
-        try:
-            position = self._positions.get(name)
-        except TypeError:
-            return None
-        if position is None and (twin := _other_spelling(name)) is not None:
-            position = self._positions.get(twin)
-        return pixel if position is None else position
+        with suppress(TypeError):  # it cannot be hashed
+            for spelling in (name, *_other_spelling(name)):
+                if spelling in self._positions:
+                    return self._positions[spelling]
+        return pixel
 
     def find(self, name: Any, argument: str | None = None) -> int:
         """As `get`, or an error that says which `argument` held the unknown name."""
-        position = self.get(name)
-        if position is not None:
+        if (position := self.get(name)) is not None:
             return position
         grid = f", nor is it a pixel of the grid {self._shape}" if len(self._shape) > 1 else ""
         if argument is None:
@@ -51,26 +50,18 @@ class LabelIndex:
 
     def find_all(self, names: Iterable[Any], argument: str) -> Ints:
         if isinstance(names, np.ndarray):
-            count = len(self._labels)
-            is_indices = names.ndim == 1 and names.dtype.kind in "iu"
-            if (
-                is_indices
-                and self._labels == range(count)
-                and np.all((names >= 0) & (names < count))
-            ):
+            indices = range(len(self._labels))
+            is_whole = names.ndim == 1 and names.dtype.kind in "iu" and self._labels == indices
+            if is_whole and np.all((names >= 0) & (names < len(indices))):
                 return names.astype(np.int64)
             names = names.tolist()
         return np.array([self.find(name, argument) for name in names], dtype=np.int64)
 
     def _pixel(self, name: Any) -> int | None:
-        if not isinstance(name, tuple) or not name or len(name) != len(self._shape):
-            return None
-        position = 0
-        for coordinate, size in zip(name, self._shape, strict=True):
-            if not isinstance(coordinate, numbers.Integral) or not 0 <= int(coordinate) < size:
-                return None
-            position = position * size + int(coordinate)
-        return position
+        if isinstance(name, tuple) and name and all(isinstance(x, numbers.Integral) for x in name):
+            with suppress(TypeError, ValueError):  # it is outside the grid
+                return int(np.ravel_multi_index(tuple(map(int, name)), self._shape))
+        return None
 
 
 def pandas_index(values: Any) -> list[Hashable] | None:
@@ -98,10 +89,8 @@ def require_order(
         )
 
 
-def _other_spelling(name: Any) -> str | int | None:
-    if isinstance(name, numbers.Integral):
-        return str(name)
-    try:
-        return int(name) if isinstance(name, str) and str(int(name)) == name else None
-    except ValueError:
-        return None
+def _other_spelling(name: Any) -> list[str | int]:
+    """The text of a whole number, or the number that a text spells, if there is one."""
+    if isinstance(name, str) and re.fullmatch("0|-?[1-9][0-9]{0,999}", name):
+        return [int(name)]
+    return [str(name)] if isinstance(name, numbers.Integral) else []

@@ -77,9 +77,8 @@ def _attribute(value: Any, name: str | None, *nodes: Any) -> float:
     """A node's field may be infinite, which is evidence."""
     is_node = len(nodes) == 1
     value = float(value) if isinstance(value, np.floating) else value
-    if isinstance(value, int | float) and (
-        abs(value) <= LARGEST_PARAMETER or (is_node and abs(value) == np.inf)
-    ):
+    size = abs(value) if isinstance(value, int | float) else np.nan
+    if size <= LARGEST_PARAMETER or (is_node and size == np.inf):
         return float(value)
     owner = f"node {nodes[0]!r}" if is_node else f"edge {nodes!r}"
     return finite_number(value, f"the {name} of {owner}", ModelError)
@@ -103,17 +102,12 @@ def as_graph(model: Any, theta: str, weight: str) -> Any:
     if None in model.labels:
         raise ModelError("networkx does not allow the label None; rename that variable")
     graph, labels = networkx.Graph(offset=model.offset), model.labels
-    for label, field, state in zip(
-        labels, model.theta.tolist(), model.observed.tolist(), strict=True
-    ):
-        graph.add_node(label)
-        graph.nodes[label][theta] = field
-        if state != UNOBSERVED:
-            graph.nodes[label]["observed"] = state
-    graph.add_edges_from(
-        (labels[i], labels[j], {weight: value})
-        for (i, j), value in zip(model.edges.tolist(), model.weights.tolist(), strict=True)
-    )
+    fields = zip(labels, model.theta.tolist(), strict=True)
+    graph.add_nodes_from((label, {theta: field}) for label, field in fields)
+    for i in np.flatnonzero(model.observed != UNOBSERVED):
+        graph.nodes[labels[i]]["observed"] = int(model.observed[i])
+    pairs = zip(model.edges.tolist(), model.weights.tolist(), strict=True)
+    graph.add_edges_from((labels[i], labels[j], {weight: value}) for (i, j), value in pairs)
     for edge, a, b in np.argwhere(model.forbidden).tolist():
         u, v = (labels[i] for i in model.edges[edge])
         graph.edges[u, v].setdefault("forbidden", []).append({u: a, v: b})

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats, Ints, sum_at_ends
 from meshcut.model.core import UNOBSERVED, Model
@@ -42,10 +41,8 @@ class Potential:
         return cls.whole(model).given(model.observed)
 
     def as_model(self) -> Model:
-        return Model(np.zeros(self.size), [], [])._with(
-            theta=self.theta, edges=self.edges, weights=self.weights, forbidden=self.forbidden,
-            offset=self.offset,
-        )  # fmt: skip
+        terms = ("theta", "edges", "weights", "forbidden", "offset")
+        return Model(np.zeros(self.size), [], [])._with(**{x: getattr(self, x) for x in terms})
 
     @property
     def size(self) -> int:
@@ -78,7 +75,7 @@ class Potential:
         top = math.fsum(np.concatenate(tops).data)
         return top + 2 * UNIT_ROUNDOFF * float(sizes + abs(self.offset))
 
-    def given(self, states: NDArray[Any]) -> "Potential":
+    def given(self, states: np.ndarray) -> "Potential":
         """The variables whose state is −1. The others must leave each of them both its states."""
         is_free, is_one = states == UNOBSERVED, states == 1
         ones = is_one[self.edges]

@@ -6,9 +6,8 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meshcut.arrays import Floats, Ints, finite_floats
+from meshcut.arrays import Floats, Ints, States, finite_floats, first_true
 from meshcut.errors import ArgumentError, ModelError
 from meshcut.model.implications import UNOBSERVED
 from meshcut.model.labels import LabelIndex, pandas_index, require_order
@@ -26,7 +25,7 @@ class Parameters(NamedTuple):
 
 def checked_parameters(
     theta: Any, edges: Any, weights: Any, labels: Any, theta_name: str, weights_name: str
-) -> tuple[Floats, Sequence[Hashable], Ints, Floats]:
+) -> Parameters:
     fields = checked_vector(theta, theta_name)
     names = checked_labels(labels, len(fields))
     require_label_order(theta, theta_name, labels, names)
@@ -34,7 +33,7 @@ def checked_parameters(
     if (rows := pandas_index(edges)) is not None:
         own = pandas_index(weights)
         require_order(own, f"the index of {weights_name}", rows, "that of edges", ModelError)
-    return fields, names, pairs, checked_weights(weights, weights_name, len(pairs))
+    return Parameters(fields, pairs, checked_weights(weights, weights_name, len(pairs)), 0.0, names)
 
 
 def require_label_order(values: Any, name: str, labels: Any, names: Sequence[Hashable]) -> None:
@@ -57,13 +56,10 @@ def checked_vector(values: Any, name: str) -> Floats:
     return vector
 
 
-def fields_and_evidence(values: Any, name: str) -> tuple[Floats, NDArray[np.int8]]:
+def fields_and_evidence(fields: Floats) -> tuple[Floats, States]:
     """The fields with 0 in place of ±∞, and the states that those fix: 0 for −∞, and 1 for +∞."""
-    fields = finite_floats(values, name, ModelError, infinite=True)
-    is_fixed = np.isinf(fields)
-    return np.where(is_fixed, 0.0, fields), np.where(is_fixed, fields > 0, UNOBSERVED).astype(
-        np.int8
-    )
+    observed = np.where(np.isinf(fields), fields > 0, UNOBSERVED).astype(np.int8)
+    return np.where(np.isinf(fields), 0.0, fields), observed
 
 
 def checked_labels(labels: Iterable[Hashable] | None, count: int) -> Sequence[Hashable]:
@@ -95,25 +91,21 @@ def checked_edges(edges: Any, labels: Sequence[Hashable]) -> Ints:
             f"edge {edge} has the index {pairs[edge, end]:.15g}, which is out of range: "
             f"use whole numbers from 0 and below {len(labels)}, the number of variables"
         )
-    indices = pairs.astype(np.int64)
-    loops = np.flatnonzero(indices[:, 0] == indices[:, 1])
-    if len(loops):
+    if (loop := first_true(pairs[:, 0] == pairs[:, 1])) is not None:
         raise ModelError(
-            f"edge {loops[0]} is a self-loop on variable {labels[indices[loops[0], 0]]!r}; "
+            f"edge {loop} is a self-loop on variable {labels[int(pairs[loop, 0])]!r}; "
             "remove it, and put its effect in that variable's field"
         )
-    return indices
+    return pairs.astype(np.int64)
 
 
-def checked_weights(weights: Any, name: str, edge_count: int) -> Floats:
+def checked_weights(weights: Any, name: str, count: int) -> Floats:
     values = finite_floats(weights, name, ModelError)
-    if values.ndim == 0:
-        return np.full(edge_count, values)
-    if values.shape != (edge_count,):
+    if values.shape not in ((), (count,)):
         raise ModelError(
-            f"{name} has shape {values.shape} for {edge_count} edges; give one number an edge"
+            f"{name} has shape {values.shape} for {count} edges; give one number an edge"
         )
-    return values
+    return np.full(count, values)
 
 
 def pair_indices(pairs: Any, states: Any, by: str | None, model: Any) -> tuple[Ints, Ints]:
@@ -172,8 +164,7 @@ def _checked_pair_states(states: Any, count: int) -> Ints:
         raise ArgumentError(
             f"states has shape {values.shape} for {count} pairs; give one (a, b), or one a pair"
         )
-    bad = values[(values != 0) & (values != 1)]
-    if len(bad):
+    if len(bad := values[(values != 0) & (values != 1)]):
         raise ArgumentError(f"states holds {bad[0]:g}; use 0 or 1")
     return np.broadcast_to(values.reshape(-1, 2), (count, 2)).astype(np.int64)
 

@@ -57,9 +57,8 @@ def fixed_by_zeros(
                 allowed &= entries[states[variable]]
         if len(free) == 2:
             i, j = pair = tuple(sorted(free))
-            on_pair[pair] &= sum(
-                1 << s for s in range(4) if allowed & free[i][s >> 1] & free[j][s & 1]
-            )
+            cells = (first & second for first in free[i] for second in free[j])
+            on_pair[pair] &= sum(1 << k for k, cell in enumerate(cells) if allowed & cell)
             allowed, free = on_pair[pair], dict(zip(pair, _entries_where(2), strict=True))
         if not allowed:
             raise ModelError(
