@@ -46,16 +46,14 @@ def check_unlisted(source: Source, listed: list[str], unlisted: list[str], ends:
                 f"the node {stray!r} is in no edge, and the end {end!r} has no node row; name or "
                 f"number the nodes as the edges do, {_REMEDY}"
             )
-    assumed = (
-        f"theta = 0 assumed for the nodes that have no row of their own: {len(unlisted)}, the "
-        f"first {unlisted[0]!r}"
-    )
+    which = f"the nodes that have no row of their own: {len(unlisted)}, the first {unlisted[0]!r}"
+    assumed = f"theta = 0 and no evidence assumed for {which}"
     # A numbered series may have gaps. Any other name in no edge may be one of those ends, renamed.
     series = {re.sub(r"\d+", "0", label) for label in met} if strays else set()
     if odd := [stray for stray in strays if re.sub(r"\d+", "0", stray) not in series]:
         source.warn(f"{assumed}; and {odd[0]!r} has a row, but is in no edge")
     else:
-        source.note(assumed)
+        source.note(f"theta = 0 assumed for {which}")
 
 
 def _likeness(label: str) -> str:

@@ -197,8 +197,8 @@ class Model:
         >>> meshcut.Model.from_grid(np.zeros((3, 4)), 1.0, periodic=True)
         Model(12 variables, 24 edges)
         """
-        fields, edges, weights = grid_parameters(theta, weight, diagonals, potts, periodic)
-        return cls(fields.ravel(), edges, weights)._with(shape=fields.shape)
+        theta, edges, weights, observed = grid_parameters(theta, weight, diagonals, potts, periodic)
+        return cls(theta.ravel(), edges, weights)._with(shape=theta.shape, observed=observed)
 
     @classmethod
     def from_networkx(

@@ -5,18 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from meshcut.arrays import Flags, Floats, Ints, finite_floats, sum_at_ends
+from meshcut.arrays import Flags, Floats, Ints, States, finite_floats, sum_at_ends
 from meshcut.errors import ModelError
+from meshcut.model.validation import fields_and_evidence
 
 
 def grid_parameters(
     theta: Any, weight: Any, diagonals: bool, potts: bool, periodic: Any
-) -> tuple[Floats, Ints, Floats]:
-    """The fields in the grid's shape, the edges, and their weights.
-
-    A masked cell gets the field −∞, which fixes it to 0.
-    """
-    fields = _with_gaps(theta, "theta", infinite=True)
+) -> tuple[Floats, Ints, Floats, States]:
+    """The fields in the grid's shape, the edges, their weights, and each cell's evidence."""
+    fields, observed = fields_and_evidence(_with_gaps(theta, "theta", infinite=True))
     if not fields.ndim:
         raise ModelError("theta must be an array with one field for each cell of the grid")
     cells, is_masked = np.arange(fields.size).reshape(fields.shape), np.isnan(fields)
@@ -36,7 +34,7 @@ def grid_parameters(
     if potts:  # −w [x ≠ y] = 2w xy − w x − w y
         fields -= sum_at_ends(edges, weights, fields.size).reshape(fields.shape)
         weights *= 2
-    return np.where(is_masked, -np.inf, fields), edges, weights
+    return np.nan_to_num(fields), edges, weights, np.where(is_masked, 0, observed).ravel()
 
 
 def _with_gaps(values: Any, name: str, infinite: bool = False) -> Floats:
