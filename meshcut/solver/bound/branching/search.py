@@ -177,7 +177,7 @@ class BranchSearch:
         """Make one round in place, and return the reason to end, if there is one."""
         is_first, rate = not self.trees, target / self.part.problem.size
         self.trees = self.trees or self._planted()
-        gap_before = self._gap_of_trees()
+        bound_before = self._prove_total()
         try:
             self._grow(rate, budget)
         finally:
@@ -188,7 +188,7 @@ class BranchSearch:
             return None
         if self.trees and not any(t.is_open(rate * t.piece.problem.size) for t in self.trees):
             return Status.PRECISION_LIMIT
-        is_over = not self.trees or self.nodes_left < 2 or self._is_hopeless(gap_before)
+        is_over = not self.trees or self.nodes_left < 2 or self._is_hopeless(bound_before)
         return Status.STALLED if is_over else None
 
     def _planted(self) -> tuple[_Tree, ...]:
@@ -216,9 +216,6 @@ class BranchSearch:
                 self.work += tree.work - work
                 heapq.heappush(queue, (tree.work, k))
 
-    def _gap_of_trees(self) -> float:
-        return sum(tree.best.energy - tree.prove_bound() for tree in self.trees)
-
     def _collect(self) -> None:
         if self.trees:
             logits = self.bracket.point.logits.copy()
@@ -240,12 +237,14 @@ class BranchSearch:
                 tree.best, point_at(tree.piece.problem, point.logits[tree.piece.variables])
             )
 
-    def _is_hopeless(self, gap_before: float) -> bool:
+    def _is_hopeless(self, bound_before: float) -> bool:
         """Whether the default's work is spent, or the rest would not even halve the gap."""
         if math.isinf(self.most_work):
             return False
-        doublings, gap = math.log2(self.most_work / self.work), self._gap_of_trees()
+        doublings, bound = math.log2(self.most_work / self.work), self._prove_total()
+        gain, lag, gap = bound - bound_before, self.bracket.lower - bound, self.bracket.gap
         if self.work < self.most_work / 10:
-            # It is too early to extrapolate, unless the trees are still nats behind the mesh.
-            return gap > self.bracket.gap + 3 * len(self.trees)
-        return doublings <= 0 or doublings * (gap_before - gap) < gap - self.bracket.gap / 2
+            # It is too early to extrapolate, unless the trees are behind the mesh, and either by
+            # nats or with no sign of catching up.
+            return lag > 3 * len(self.trees) or (lag > 0 and gain < gap / 1000)
+        return doublings <= 0 or doublings * gain < lag + gap / 2
