@@ -1,6 +1,7 @@
 """The formulas for one variable and one edge, for kernels to call. See docs/proofs/mesh.md.
 
-A marginal is carried as its logit, which may be infinite. ρ is infinite for mean field.
+A logit may be infinite, and ρ is infinite for mean field. The formulas named `edge_…` take the two
+ends' marginals, W and ρ.
 """
 
 import math
@@ -8,6 +9,7 @@ import math
 from meshcut.runtime import simd
 from meshcut.runtime.jit import formula
 
+Marginal = tuple[float, float, float, float]  # the logit, q, 1 − q and the entropy
 Table = tuple[float, float, float, float]  # the entries 00, 01, 10, 11
 
 TINY = 1e-300  # stands in for 0 under a logarithm
@@ -45,6 +47,12 @@ def entropy(q: float, p: float) -> float:
 
 
 @formula
+def marginal(logit: float) -> Marginal:
+    q, p = probabilities(logit)
+    return logit, q, p, entropy(q, p)
+
+
+@formula
 def _field(q: float, p: float, weight: float, rho: float) -> float:
     """Return the field that a cavity with these probabilities sends, where e^(W/ρ) is finite."""
     if math.isinf(rho):
@@ -63,8 +71,9 @@ def field_from_cavity(cavity: float, weight: float, rho: float) -> float:
 
 
 @formula
-def edge_table(q_i: float, p_i: float, q_j: float, p_j: float, w: float) -> Table:
-    """Return the table with these margins and odds ratio e^w, accurate in absolute terms."""
+def edge_table(at_i: Marginal, at_j: Marginal, weight: float, rho: float) -> Table:
+    """Return the table with these margins and odds ratio e^(W/ρ), accurate in absolute terms."""
+    (_, q_i, p_i, _), (_, q_j, p_j, _), w = at_i, at_j, weight / rho
     if w < 0:
         q_j, p_j = p_j, q_j
     difference = q_i * p_j - q_j * p_i
@@ -85,7 +94,7 @@ def edge_table(q_i: float, p_i: float, q_j: float, p_j: float, w: float) -> Tabl
 
 
 @formula
-def log_edge_table(logit_i: float, logit_j: float, w: float) -> Table:
+def _log_table(logit_i: float, logit_j: float, w: float) -> Table:
     """Return the logs of that table, for finite logits. Nothing underflows, whatever their size."""
     if w < 0:
         logit_j = -logit_j
@@ -113,20 +122,12 @@ def _cell_information(entry: float, excess: float, product: float) -> float:
 
 
 @formula
-def edge_energy(q_i: float, p_i: float, q_j: float, p_j: float, weight: float, rho: float) -> float:
+def edge_energy(at_i: Marginal, at_j: Marginal, weight: float, rho: float) -> tuple[float]:
     """Return g = −W ξ + ρ I."""
-    return edge_energy_given(entropy(q_i, p_i) + entropy(q_j, p_j), q_i, p_i, q_j, p_j, weight, rho)
-
-
-@formula
-def edge_energy_given(
-    entropies: float, q_i: float, p_i: float, q_j: float, p_j: float, weight: float, rho: float
-) -> float:
-    """Return g, given the sum of the two ends' entropies."""
+    (_, q_i, p_i, entropy_i), (_, q_j, p_j, entropy_j), w = at_i, at_j, weight / rho
     if math.isinf(rho):
-        return -weight * q_i * q_j
-    w = weight / rho
-    m00, m01, m10, m11 = edge_table(q_i, p_i, q_j, p_j, w)
+        return (-weight * q_i * q_j,)
+    m00, m01, m10, m11 = edge_table(at_i, at_j, weight, rho)
     if abs(w) < 0.1:
         # A difference of entropies would lose the digits that a large ρ multiplies.
         covariance = math.expm1(w) * m01 * m10
@@ -137,8 +138,8 @@ def edge_energy_given(
             + _cell_information(m11, covariance, q_i * q_j)
         )
     else:
-        information = simd.total(x_log_x(simd.of(m00, m01, m10, m11))) + entropies
-    return rho * information - weight * m11
+        information = simd.total(x_log_x(simd.of(m00, m01, m10, m11))) + (entropy_i + entropy_j)
+    return (rho * information - weight * m11,)
 
 
 @formula
@@ -148,46 +149,29 @@ def _finite_logit(logit: float, w: float) -> float:
 
 
 @formula
-def edge_fields(logit_i: float, logit_j: float, weight: float, rho: float) -> tuple[float, float]:
+def edge_fields(at_i: Marginal, at_j: Marginal, weight: float, rho: float) -> tuple[float, float]:
     """Return −∂g/∂q_i and −∂g/∂q_j: the fields ρ·m that the edge puts on i and on j."""
-    return edge_fields_given(
-        probabilities(logit_i), probabilities(logit_j), logit_i, logit_j, weight, rho
-    )
-
-
-@formula
-def edge_fields_given(
-    at_i: tuple[float, float],
-    at_j: tuple[float, float],
-    logit_i: float,
-    logit_j: float,
-    weight: float,
-    rho: float,
-) -> tuple[float, float]:
-    """Return those fields, with each end's probabilities at hand."""
-    (q_i, p_i), (q_j, p_j), w = at_i, at_j, weight / rho
+    logit_i, logit_j, w = at_i[0], at_j[0], weight / rho
     if max(abs(logit_i), abs(logit_j), abs(w)) < 20:
-        e00, e01, e10, _ = edge_table(q_i, p_i, q_j, p_j, w)
+        e00, e01, e10, _ = edge_table(at_i, at_j, weight, rho)
         given_i, given_j = e00 + e01, e00 + e10  # a cavity is the marginal given 0 at the far end
         on_i = _field(e01 / given_i, e00 / given_i, weight, rho)
         return on_i, _field(e10 / given_j, e00 / given_j, weight, rho)
-    m00, m01, m10, _ = log_edge_table(_finite_logit(logit_i, w), _finite_logit(logit_j, w), w)
+    m00, m01, m10, _ = _log_table(_finite_logit(logit_i, w), _finite_logit(logit_j, w), w)
     return field_from_cavity(m01 - m00, weight, rho), field_from_cavity(m10 - m00, weight, rho)
 
 
 @formula
-def edge_curvature(
-    logit_i: float, logit_j: float, weight: float, rho: float
-) -> tuple[float, float]:
+def edge_hessian(at_i: Marginal, at_j: Marginal, weight: float, rho: float) -> tuple[float, float]:
     """Return the edge's Hessian, scaled by √v at each end: its diagonal and its off-diagonal entry.
 
     With r the table's correlation, they are ρr²/(1 − r²) and −ρr/(1 − r²). Logits are finite.
     """
+    logit_i, logit_j, w = at_i[0], at_j[0], weight / rho
     log_variances = -softplus(logit_i) - softplus(-logit_i) - softplus(logit_j) - softplus(-logit_j)
-    w = weight / rho
     if w == 0:
         return 0.0, -weight * math.exp(0.5 * log_variances)
-    m00, m01, m10, m11 = log_edge_table(logit_i, logit_j, w)
+    m00, m01, m10, m11 = _log_table(logit_i, logit_j, w)
     log_t = log_add(m00 + m11 + log_add(m01, m10), m01 + m10 + log_add(m00, m11))
     log_covariance = max(m00 + m11, m01 + m10) + math.log(-math.expm1(-abs(w)))
     diagonal = rho * math.exp(2 * log_covariance - log_t)

@@ -1,5 +1,7 @@
 """The free energy of a `Problem`, its edge tables and its derivatives, at given logits."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from meshcut.arrays import Floats, Ints
@@ -18,7 +20,7 @@ def sigmoid(logits: Floats) -> Floats:
 def probabilities(logits: Floats) -> tuple[Floats, Floats]:
     """Return q and 1 − q, each to full relative precision."""
     q, p = np.empty((2, len(logits)))
-    by_rows(_probabilities, (np.require(logits, np.float64, ["C", "W"]), q, p))
+    by_rows(_probabilities, (logits.astype(np.float64), q, p))
     return q, p
 
 
@@ -41,31 +43,10 @@ def energy(problem: Problem, logits: Floats) -> float:
 
 def energy_terms(problem: Problem, logits: Floats) -> Floats:
     """Return F's term for each variable, and then for each edge."""
-    terms, (q, p) = np.empty(problem.size + len(problem.edges)), probabilities(logits)
-    entropy, own, at_edges = np.empty(problem.size), terms[: problem.size], terms[problem.size :]
-    by_rows(_variable_terms, (problem.theta, problem.c, q, p, entropy, own))
-    by_rows(_edge_terms, (problem.edges, problem.weights, problem.rho, at_edges), q, p, entropy)
-    return terms
-
-
-@in_place
-def _variable_terms(
-    theta: Floats, c: Floats, q: Floats, p: Floats, entropy: Floats, terms: Floats
-) -> None:
-    for i in range(len(theta)):
-        entropy[i] = edge.entropy(q[i], p[i])
-        terms[i] = -theta[i] * q[i] - c[i] * entropy[i]
-
-
-@in_place
-def _edge_terms(
-    edges: Ints, weights: Floats, rho: Floats, terms: Floats, q: Floats, p: Floats, entropy: Floats
-) -> None:
-    for e in range(len(edges)):
-        i, j = edges[e, 0], edges[e, 1]
-        terms[e] = edge.edge_energy_given(
-            entropy[i] + entropy[j], q[i], p[i], q[j], p[j], weights[e], rho[e]
-        )
+    marginals = _marginals(logits)
+    _, q, _, entropy = marginals.T
+    at_edges = _at_edges(_energies, 1, problem, marginals)
+    return np.concatenate([-problem.theta * q - problem.c * entropy, at_edges.ravel()])
 
 
 @kernel
@@ -78,18 +59,7 @@ def compensated_sum(total: float, terms: Floats) -> float:
 
 def pair_tables(problem: Problem, logits: Floats) -> Floats:
     """Return the edge tables, indexed [edge, state of its first variable, state of its second]."""
-    tables = np.empty((len(problem.edges), 2, 2))
-    w = problem.weights / problem.rho
-    by_rows(_pair_tables, (problem.edges, w, tables), *probabilities(logits))
-    return tables
-
-
-@kernel
-def _pair_tables(edges: Ints, w: Floats, tables: Floats, q: Floats, p: Floats) -> None:
-    for e in range(len(edges)):
-        i, j = edges[e, 0], edges[e, 1]
-        m00, m01, m10, m11 = edge.edge_table(q[i], p[i], q[j], p[j], w[e])
-        tables[e, 0, 0], tables[e, 0, 1], tables[e, 1, 0], tables[e, 1, 1] = m00, m01, m10, m11
+    return _at_edges(_tables, 4, problem, _marginals(logits)).reshape(-1, 2, 2)
 
 
 def all_marginals(reduction: Reduction, logits: Floats) -> tuple[Floats, Floats]:
@@ -100,21 +70,7 @@ def all_marginals(reduction: Reduction, logits: Floats) -> tuple[Floats, Floats]
 
 def edge_fields(problem: Problem, logits: Floats) -> Floats:
     """Return the field ρ·m that each edge puts on its first and on its second variable."""
-    fields = np.empty((len(problem.edges), 2))
-    rows = problem.edges, problem.weights, problem.rho, fields
-    by_rows(_edge_fields, rows, logits, *probabilities(logits))
-    return fields
-
-
-@kernel
-def _edge_fields(
-    edges: Ints, weights: Floats, rho: Floats, fields: Floats, logits: Floats, q: Floats, p: Floats
-) -> None:
-    for e in range(len(edges)):
-        i, j = edges[e, 0], edges[e, 1]
-        fields[e, 0], fields[e, 1] = edge.edge_fields_given(
-            (q[i], p[i]), (q[j], p[j]), logits[i], logits[j], weights[e], rho[e]
-        )
+    return _at_edges(_fields, 2, problem, _marginals(logits))
 
 
 def energy_gradient(problem: Problem, logits: Floats) -> Floats:
@@ -125,16 +81,43 @@ def energy_gradient(problem: Problem, logits: Floats) -> Floats:
 
 def scaled_hessian(problem: Problem, logits: Floats) -> tuple[Floats, Floats]:
     """√v_i H_ij √v_j with v = q(1 − q), at finite logits: the diagonal, and one entry an edge."""
-    along, across = np.empty((2, len(problem.edges)))
-    _curvatures(problem.edges, problem.weights, problem.rho, logits, along, across)
+    along, across = _at_edges(_hessians, 2, problem, _marginals(logits)).T
     return problem.c + problem.sum_at_variables(along), across
 
 
-@kernel
-def _curvatures(
-    edges: Ints, weights: Floats, rho: Floats, logits: Floats, along: Floats, across: Floats
-) -> None:
-    for e in range(len(edges)):
-        along[e], across[e] = edge.edge_curvature(
-            logits[edges[e, 0]], logits[edges[e, 1]], weights[e], rho[e]
-        )
+def _marginals(logits: Floats) -> Floats:
+    """Return each variable's `edge.Marginal` as a row, so that its edges can share the work."""
+    rows = np.empty((len(logits), 4))
+    by_rows(_fill_marginals, (logits.astype(np.float64), rows))
+    return rows
+
+
+@in_place
+def _fill_marginals(logits: Floats, rows: Floats) -> None:
+    for i in range(len(logits)):
+        rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3] = edge.marginal(logits[i])
+
+
+def _at_edges(fill: Callable[..., None], width: int, problem: Problem, marginals: Floats) -> Floats:
+    """Return a row of `width` numbers for each edge, from one of the kernels below."""
+    rows = np.empty((len(problem.edges), width))
+    by_rows(fill, (problem.edges, problem.weights, problem.rho, rows), marginals)
+    return rows
+
+
+def _kernel_of(edge_formula: Callable[..., tuple[float, ...]]) -> Callable[..., None]:
+    """Return a kernel that writes the formula's results for each edge into its row."""
+
+    def fill(edges: Ints, weights: Floats, rho: Floats, rows: Floats, marginals: Floats) -> None:
+        for e in range(len(edges)):
+            i, j = marginals[edges[e, 0]], marginals[edges[e, 1]]
+            at_i, at_j = (i[0], i[1], i[2], i[3]), (j[0], j[1], j[2], j[3])
+            results = edge_formula(at_i, at_j, weights[e], rho[e])
+            for k in range(len(results)):
+                rows[e, k] = results[k]
+
+    return in_place(fill)
+
+
+_energies, _tables = _kernel_of(edge.edge_energy), _kernel_of(edge.edge_table)
+_fields, _hessians = _kernel_of(edge.edge_fields), _kernel_of(edge.edge_hessian)

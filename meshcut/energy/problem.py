@@ -108,6 +108,12 @@ class Problem:
         start, ends = self.adjacency
         return ends[runs(start[variables], start[variables + 1] - start[variables])]
 
+    def part(self, variables: Flags, edges: Ints | Flags) -> "Problem":
+        """Return the offset and the terms of these variables and edges, renumbered in order."""
+        theta, c, weights, rho = self.theta[variables], self.c[variables], self.weights, self.rho
+        renumbered = (np.cumsum(variables) - 1)[self.edges[edges]]
+        return Problem(theta, c, renumbered, weights[edges], rho[edges], self.offset)
+
     def with_edges(self, kept: Ints | Flags | slice) -> "Problem":
         return replace(self, edges=self.edges[kept], weights=self.weights[kept], rho=self.rho[kept])
 
@@ -154,14 +160,8 @@ class Reduction:
         ones = is_one[whole.edges]
         theta = whole.theta + whole.sum_at_variables(whole.weights[:, None] * ones[:, ::-1])
         constants = [whole.offset], whole.theta[is_one], whole.weights[ones.all(axis=1)]
-        self.problem = Problem(
-            theta[is_free],
-            whole.c[is_free],
-            (np.cumsum(is_free) - 1)[whole.edges[self.kept_edges]],
-            whole.weights[self.kept_edges],
-            whole.rho[self.kept_edges],
-            math.fsum(np.concatenate(constants)),
-        )
+        folded = replace(whole, theta=theta, offset=math.fsum(np.concatenate(constants)))
+        self.problem = folded.part(is_free, self.kept_edges)
 
     def all_logits(self, logits: Floats) -> Floats:
         """One logit for every variable of the model, infinite where it is observed."""

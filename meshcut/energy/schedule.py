@@ -33,7 +33,7 @@ def pieces(cumulative_work: Ints, work_per_piece: int) -> list[tuple[int, int]]:
 
 
 def sweep_until_settled(
-    sweep: Callable[[Run], int],
+    sweep: Callable[[Run, int], int],
     start: Ints,
     most_sweeps: int,
     budget: Budget | None,
@@ -47,7 +47,7 @@ def sweep_until_settled(
     """
 
     def swept(run: Run) -> int | None:
-        return None if budget is not None and budget.stop_reason() else sweep(run)
+        return None if budget is not None and budget.stop_reason() else sweep(run, work_left)
 
     shifts = _shifts(start, ends_per_piece, reach)
     directions = (
@@ -85,15 +85,15 @@ def next_flagged(flags: Flags, i: int, stop: int, step: int) -> int:
     return i
 
 
-def sweep_of(visit: Callable[[Any, Flags, Any], int]) -> Callable[[Any, Flags, Run], int]:
+def sweep_of(visit: Callable[[Any, Flags, Any], int]) -> Callable[..., int]:
     """A sweep of the stale variables, from a formula that visits one and returns its work.
 
-    It turns and sweeps again while it has found only a little to do.
+    It turns and sweeps again while it has found only a little to do, and less than `most_work`.
     """
 
-    def sweep(state: Any, stale: Flags, run: Run) -> int:
+    def sweep(state: Any, stale: Flags, run: Run, most_work: int) -> int:
         (first, stop, step), total = run, 0
-        while total < _WORK_PER_CALL:
+        while total < min(most_work, _WORK_PER_CALL):
             i, work = next_flagged(stale, first, stop, step), 0
             while i != stop:
                 stale[np.uint64(i)] = False

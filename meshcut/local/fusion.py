@@ -25,13 +25,10 @@ def differences(problem: Problem, old: Floats, new: Floats, distinct: float) -> 
     # Few variables may have moved, so only they and their neighbours are evaluated.
     is_near = is_moved.copy()
     is_near[problem.edges[touched]] = True
-    near, edges = np.flatnonzero(is_near), (np.cumsum(is_near) - 1)[problem.edges[touched]]
-    part = Problem(
-        problem.theta[near], problem.c[near], edges, problem.weights[touched], problem.rho[touched]
-    )
-    (first, second), is_moved = edges.T, is_moved[near]
+    near, part = np.flatnonzero(is_near), problem.part(is_near, touched)
+    (first, second), is_moved = part.edges.T, is_moved[near]
     joins = (is_moved[first] & is_moved[second]).astype(np.float64)
-    cluster = signed_forest(part.size, edges, joins).component
+    cluster = signed_forest(part.size, part.edges, joins).component
     owner = np.append(cluster, cluster[np.where(is_moved[first], first, second)])
     after = energy_terms(part, np.where(is_moved, new[near], old[near]))
     rises = np.bincount(owner, after - energy_terms(part, old[near])).astype(np.float64)

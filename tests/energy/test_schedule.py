@@ -23,6 +23,6 @@ def test_a_sweep_visits_just_the_stale_variables_of_its_run_in_order(share, step
         stale, visits = rng.random(70) < share, np.zeros(71, dtype=np.int64)
         run = range(*np.sort(rng.integers(0, 71, 2)))[::step]
         expected, others = [i for i in run if stale[i]], stale & ~np.isin(np.arange(70), run)
-        work = sweep(visits, stale, (run.start, run.stop, step))
+        work = sweep(visits, stale, (run.start, run.stop, step), 10**6)
         assert visits[1 : visits[0] + 1].tolist() == expected and bool(work) == bool(expected)
         np.testing.assert_array_equal(stale, others)

@@ -6,7 +6,7 @@ variable. A settled variable's terms then have a closed-form least value on its 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -91,14 +91,7 @@ def prove_detachment(problem: Problem, box: Box, guess: Point, is_open: Flags) -
     by_rows(_detach, rows, shared)
     constants -= _ROUNDINGS_PER_TERM * UNIT_ROUNDOFF * sizes
     variables, edges = np.flatnonzero(is_open), np.flatnonzero(is_kept)
-    renumbered = (np.cumsum(is_open) - 1)[problem.edges[edges]]
-    rest = Problem(
-        theta[variables],
-        problem.c[variables],
-        renumbered,
-        problem.weights[edges],
-        problem.rho[edges],
-    )
+    rest = replace(problem, theta=theta, offset=0.0).part(is_open, edges)
     return Detachment(problem, box, guess, constants, rest, variables, edges)
 
 

@@ -7,18 +7,18 @@ docs/proofs/fixed-points.md.
 
 import math
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats, Ints
+from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats
 from meshcut.energy.beliefs import Beliefs, beliefs_of
-from meshcut.energy.problem import Problem
+from meshcut.energy.problem import Parameters, Problem
 from meshcut.energy.rounding import errors_of_sums
-from meshcut.energy.schedule import sweep_until_settled
-from meshcut.model.graph import signed_forest
+from meshcut.energy.schedule import sweep_of, sweep_until_settled
+from meshcut.model.graph import Adjacency, signed_forest
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.jit import formula, kernel
+from meshcut.runtime.simd import item
 from meshcut.solver.bound.fixed_point.convex import prove_message_bound
 from meshcut.solver.types import Bound
 
@@ -30,16 +30,6 @@ _UNDERFLOW = 1e-300
 def spin_fields(problem: Problem) -> Floats:
     """Return H = θ + ΣW/2, which is twice the field of the model in ±1 spins."""
     return problem.theta + problem.sum_at_variables(problem.weights / 2)
-
-
-class _Terms(NamedTuple):
-    start: Ints
-    ends: Ints
-    variable_at: Ints
-    fields: Floats
-    c: Floats
-    half_w: Floats
-    rho: Floats
 
 
 class Ferromagnet:
@@ -60,9 +50,7 @@ class Ferromagnet:
         self._walled = ~_has_evident_split(problem)
         excess = np.maximum(problem.sum_at_variables(problem.rho) - problem.c, 0.0)
         self.concavity = self._walled * (excess + 1e-9 * problem.c)
-        self._terms = _Terms(
-            *problem.adjacency, problem.edges.ravel(), fields, problem.c, self.half_w, problem.rho
-        )
+        self._terms = problem.parameters._replace(theta=fields, weights=self.half_w)
 
     def beliefs_of(self, centred: Floats) -> Beliefs:
         """Return the beliefs of centred messages, with residuals precise however small they are."""
@@ -88,19 +76,17 @@ class Ferromagnet:
 
     def _wall(self, guess: Floats, side: float, budget: Budget) -> Floats:
         """Return logits below (−1) or above (+1) the fixed point's, from guessed messages."""
-        start = self._terms.start
-        wall = np.fmax(guess, 0.0).ravel()
-        stale = self._walled.copy()
-        sweep = partial(_move_outward, self._terms, wall, stale, side)
-        if not sweep_until_settled(sweep, start, _MOST_SWEEPS, budget):
+        graph, wall = self.problem.adjacency, np.fmax(guess, 0.0).ravel()
+        sweep = partial(_sweep, (graph, self._terms, wall, side), self._walled.copy())
+        if not sweep_until_settled(sweep, graph.start, _MOST_SWEEPS, budget):
             wall = np.repeat(self.half_w, 2) * (side > 0)
-        slack = 2 * UNIT_ROUNDOFF * (np.diff(start) + 4)
+        slack = 2 * UNIT_ROUNDOFF * (np.diff(graph.start) + 4)
         return self._logits(wall.reshape(-1, 2)) * (1 + side * slack)
 
     def _logits(self, centred: Floats) -> Floats:
         problem = self.problem
         received = problem.sum_at_variables(problem.rho[:, None] * centred)
-        return (self._terms.fields + received) / problem.c
+        return (self._terms.theta + received) / problem.c
 
 
 def _has_evident_split(problem: Problem) -> Flags:
@@ -131,28 +117,24 @@ def _add_sent(cavities: Floats, half_w: Floats, totals: Floats) -> None:
             totals[e, end] += _sent(cavities[e, end], half_w[e])
 
 
-@kernel
+@formula
 def _move_outward(
-    terms: _Terms, wall: Floats, stale: Flags, side: float, run: tuple[int, int, int]
+    state: tuple[Adjacency, Parameters, Floats, float], stale: Flags, i: np.uint64
 ) -> int:
-    """Move each message that an update, rounded outward, would take further out."""
-    start, ends, variable_at, fields, c, half_w, rho = terms
-    work = 0
-    for i in range(run[0], run[1], run[2]):
-        if not stale[i]:
-            continue
-        stale[i] = False
-        own = ends[start[i] : start[i + 1]]
-        work += 1 + len(own)
-        total = fields[i]
-        for end in own:
-            total += rho[end >> 1] * wall[end]
-        logit = total / c[i] * (1 + side * UNIT_ROUNDOFF * (len(own) + 8))
-        for end in own:
-            sent = _sent(max(logit - wall[end], 0.0), half_w[end >> 1])
-            slack = _ROUNDINGS_PER_MESSAGE * UNIT_ROUNDOFF * sent + _UNDERFLOW
-            if side * (max(sent + side * slack, 0.0) - wall[end ^ 1]) > 0:
-                # Twice the slack, so that rounding alone does not move it again.
-                wall[end ^ 1] = max(sent + 2 * side * slack, 0.0)
-                stale[variable_at[end ^ 1]] = True
-    return work
+    """Move each of the variable's messages that an update, rounded outward, takes further out."""
+    (start, ends), (fields, c, edges, half_w, rho), wall, side = state
+    own, total = ends[start[i] : start[i + np.uint64(1)]], fields[i]
+    for end in own:
+        total += rho[end >> 1] * wall[end]
+    logit = total / c[i] * (1 + side * UNIT_ROUNDOFF * (len(own) + 8))
+    for end in own:
+        sent = _sent(max(logit - wall[end], 0.0), half_w[end >> 1])
+        slack = _ROUNDINGS_PER_MESSAGE * UNIT_ROUNDOFF * sent + _UNDERFLOW
+        if side * (max(sent + side * slack, 0.0) - wall[end ^ 1]) > 0:
+            # Twice the slack, so that rounding alone does not move it again.
+            wall[end ^ 1] = max(sent + 2 * side * slack, 0.0)
+            stale[item(edges, end ^ 1)] = True
+    return 1 + len(own)
+
+
+_sweep = sweep_of(_move_outward)
