@@ -1,10 +1,9 @@
 """The best state of a balanced potential by one cut, and roof duality for a frustrated one."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats, Ints, frozen
 from meshcut.discrete import flow
@@ -18,19 +17,6 @@ _BYTES_TO_BUILD = 100  # for each variable and each edge
 # The cut may lose a few roundings of each field, or this many times more while that stays
 # negligible. A coarser grid clips fewer capacities, and so seldom needs a second try.
 _HEADROOM, _NEGLIGIBLE = 1024, 1e-7
-
-
-class _Terms(NamedTuple):
-    theta: Floats
-    edges: Ints
-    weights: Floats
-    forbidden: Flags
-    flipped: Flags
-
-    @classmethod
-    def of(cls, *arrays: NDArray[Any]) -> "_Terms":
-        """Take read-only views, so that one compiled kernel serves every caller."""
-        return cls(*(frozen(np.ascontiguousarray(array).view()) for array in arrays))
 
 
 def best_state(
@@ -50,7 +36,9 @@ def best_state(
     order = np.argsort(potential.edges[:, 0], kind="stable")[::-1].copy()
     gains = potential.theta.copy()
     terms = potential.theta, potential.edges, potential.weights, potential.forbidden, flipped
-    sizes = _split_edges(_Terms.of(*terms), order, gains, arcs)
+    # The views are all read-only, so that one compiled kernel serves every caller.
+    views = tuple(frozen(np.ascontiguousarray(array).view()) for array in terms)
+    sizes = _split_edges(views, order, gains, arcs)
     rounding = flow.SUM_MARGIN * UNIT_ROUNDOFF * sizes
 
     def batches() -> Iterator[flow.Arcs]:
@@ -90,7 +78,7 @@ def roof_dual(
 
 
 @kernel
-def _split_edges(terms: _Terms, order: Ints, gains: Floats, arcs: flow.Arcs) -> float:
+def _split_edges(terms: tuple[Any, ...], order: Ints, gains: Floats, arcs: flow.Arcs) -> float:
     """Write W x y as a field at each end, less a penalty where the states go against the edge.
 
     The split is exact. The fields are added to `gains`, and the penalties become the arcs. Returns

@@ -37,11 +37,6 @@ class GraphSize(NamedTuple):
         return self.is_addressable and self.bytes <= memory
 
 
-class MeshMinimum(NamedTuple):
-    chosen: Ints
-    bound: float  # at most the least energy, with the cut's own rounding taken off
-
-
 class _Columns(NamedTuple):
     """Variable i has counts[i] labels, and its k-th from the bottom is bottom[i] + k · step[i]."""
 
@@ -79,8 +74,8 @@ def minimise(
     cutter: flow.Cutter,
     budget: Budget,
     tolerance: float = math.inf,
-) -> MeshMinimum:
-    """Return the best labels, and a proved lower bound on the energy.
+) -> tuple[Ints, float]:
+    """Return the best labels, and a proved lower bound on the energy, rounding included.
 
     The cut's grid usually costs the bound about 1e-15 for each arc. A `tolerance` asks for less,
     at the price of up to two more cuts.
@@ -91,7 +86,7 @@ def minimise(
     tables = _Tables(energy.edges, energy.table_start, energy.tables)
     variable = np.repeat(np.arange(len(counts)), counts - 1)
     if not len(variable):
-        return MeshMinimum(bottom, _lowered(energy.terms_at(bottom), 0.0))
+        return bottom, _lowered(energy.terms_at(bottom), 0.0)
     rank = np.arange(len(variable)) - columns.node_start[variable]
     below = (energy.labels.start[:-1] + bottom)[variable] + step[variable] * rank
     costs = energy.unary[below + step[variable]] - energy.unary[below]
@@ -119,7 +114,7 @@ def minimise(
     cut = flow.prove_cut(network, tolerance, cutter, budget)
     chosen = bottom + step * np.bincount(variable[cut.on_sink_side], minlength=len(counts))
     allowance = flow.SUM_MARGIN * (cut.loss + dropped[0] + rounding)
-    return MeshMinimum(chosen, _lowered(energy.terms_at(chosen), allowance))
+    return chosen, _lowered(energy.terms_at(chosen), allowance)
 
 
 def _lowered(terms: Floats, allowance: float) -> float:

@@ -11,7 +11,6 @@ import numpy as np
 from meshcut.arrays import UNIT_ROUNDOFF, Flags, Ints, frozen
 from meshcut.discrete.binary_cut import best_state, roof_dual
 from meshcut.discrete.flow import Cutter
-from meshcut.energy.problem import Problem
 from meshcut.errors import LimitError
 from meshcut.local.annealing import annealed
 from meshcut.model.core import UNOBSERVED, Model
@@ -148,16 +147,6 @@ def map_assignment(
 
 def _is_closed(gap: float, size: float) -> bool:
     return gap <= max(_ABSOLUTE_TOLERANCE, _RELATIVE_TOLERANCE * size)
-
-
-def most_probable_state(problem: Problem, flipped: Flags, budget: Budget) -> Flags:
-    """Return a best state of a problem that these flips make attractive, by one cut.
-
-    It may raise `Stopped` or `LimitError`.
-    """
-    nothing = np.zeros((len(problem.edges), 2, 2), dtype=np.bool_)
-    potential = Potential(problem.theta, problem.edges, problem.weights, nothing)
-    return best_state(potential, flipped, budget)[0]
 
 
 class _Search:

@@ -33,17 +33,38 @@ def newton_iterates(
 ) -> Iterator[Beliefs]:
     """Yield the beliefs of these messages, and then those after each step, until `Stopped`.
 
-    `evaluate` stands in for `beliefs_of`, where the messages have another origin.
+    Each step δ solves (λ − J)δ = r, for the residuals r and their Jacobian J. A large `damping` λ
+    gives a damped sweep of belief propagation, and λ = 0 gives Newton's step. λ falls while the
+    linear model predicts well. `evaluate` stands in for `beliefs_of`, where the messages have
+    another origin.
     """
     evaluate = evaluate or partial(beliefs_of, problem)
-    beliefs = evaluate(messages)
-    yield beliefs
-    if len(messages):
-        newton = _Newton(problem, budget, damping, evaluate)
-        while True:
-            beliefs = newton.step(beliefs)
-            budget.check()
-            yield beliefs
+    yield (beliefs := evaluate(messages))
+    if not len(messages):
+        return
+    from meshcut.local.graph_system import GraphSystem  # deferred: SciPy is slow to load
+
+    needed = _BYTES_PER_EDGE * len(problem.edges) + _BYTES_PER_VARIABLE * problem.size
+    if needed > budget.memory:
+        raise Stopped(Status.MEMORY_LIMIT)
+    system = GraphSystem(problem, budget, budget.memory - needed)
+    while True:
+        if size := _norm(problem, beliefs.residuals):
+            residuals, length = beliefs.residuals / size, 1.0
+            direction = _direction(problem, system.solve, beliefs.cavities, residuals, damping)
+            while length >= _SHORTEST_STEP:
+                budget.check()
+                trial = evaluate(beliefs.messages + length * size * direction)
+                predicted = (1 - length) * residuals + length * damping * direction
+                misfit = _norm(problem, trial.residuals / size - predicted) / length
+                if misfit < _LOOSE_FIT:
+                    beliefs = trial
+                    break
+                length /= 2
+            damping *= 0.5 / length if length < 1 else 0.1 if misfit < _CLOSE_FIT else 0.4
+            damping = min(max(damping, _LEAST_DAMPING), _MOST_DAMPING)
+        budget.check()
+        yield beliefs
 
 
 def message_slopes(problem: Problem, cavities: Floats) -> Floats:
@@ -53,70 +74,24 @@ def message_slopes(problem: Problem, cavities: Floats) -> Floats:
     return spanned * np.copysign(np.expm1(-np.abs(w)), w)
 
 
-class _Newton:
-    """Each step δ solves (λ − J)δ = r, for the residuals r and their Jacobian J.
+def _norm(problem: Problem, residuals: Floats) -> float:
+    return float(np.sqrt(np.einsum("e,es,es->", problem.rho, residuals, residuals)))
 
-    A large λ gives a damped sweep of belief propagation, and λ = 0 gives Newton's step.
-    λ falls while the linear model predicts well.
-    """
 
-    def __init__(
-        self,
-        problem: Problem,
-        budget: Budget,
-        damping: float,
-        evaluate: Callable[[Floats], Beliefs],
-    ) -> None:
-        from meshcut.local.graph_system import GraphSystem  # deferred: SciPy is slow to load
+def _direction(
+    problem: Problem, solve: Callable[..., Floats], cavities: Floats, right: Floats, damping: float
+) -> Floats:
+    """Solve (λ − J)δ = `right`. Eliminating each edge's messages leaves one equation a variable."""
+    slopes, inertia, rho = message_slopes(problem, cavities), 1 + damping, problem.rho[:, None]
+    echo = slopes[:, :1] * slopes[:, 1:]
+    determinant = inertia**2 - echo
 
-        needed = _BYTES_PER_EDGE * len(problem.edges) + _BYTES_PER_VARIABLE * problem.size
-        if needed > budget.memory:
-            raise Stopped(Status.MEMORY_LIMIT)
-        budget.check()
-        self._problem, self._budget, self._damping = problem, budget, damping
-        self._evaluate = evaluate
-        self._system = GraphSystem(problem, budget, budget.memory - needed)
+    def response(push: Floats) -> Floats:
+        return (inertia * push - slopes * push[:, ::-1]) / determinant
 
-    def norm(self, residuals: Floats) -> float:
-        return float(np.sqrt(np.einsum("e,es,es->", self._problem.rho, residuals, residuals)))
-
-    def step(self, beliefs: Beliefs) -> Beliefs:
-        size = self.norm(beliefs.residuals)
-        if size == 0:
-            return beliefs
-        residuals = beliefs.residuals / size
-        direction = self._direction(beliefs.cavities, residuals)
-        length = 1.0
-        while length >= _SHORTEST_STEP:
-            self._budget.check()
-            trial = self._evaluate(beliefs.messages + length * size * direction)
-            predicted = (1 - length) * residuals + length * self._damping * direction
-            misfit = self.norm(trial.residuals / size - predicted) / length
-            if misfit < _LOOSE_FIT:
-                break
-            length /= 2
-        if length == 1:
-            self._damping *= 0.1 if misfit < _CLOSE_FIT else 0.4
-        elif length < 0.5:
-            self._damping *= 0.5 / length
-        self._damping = min(max(self._damping, _LEAST_DAMPING), _MOST_DAMPING)
-        return trial if length >= _SHORTEST_STEP else beliefs
-
-    def _direction(self, cavities: Floats, residuals: Floats) -> Floats:
-        """Each edge's two messages are eliminated, which leaves one equation a variable."""
-        problem, inertia = self._problem, 1 + self._damping
-        slopes = message_slopes(problem, cavities)
-        echo = slopes[:, :1] * slopes[:, 1:]
-        determinant = inertia**2 - echo
-        self._budget.check()
-
-        def response(push: Floats) -> Floats:
-            return (inertia * push - slopes * push[:, ::-1]) / determinant
-
-        rho = problem.rho[:, None]
-        logit_changes = self._system.solve(
-            problem.c + problem.sum_at_variables((rho * echo / determinant).ravel()),
-            -inertia * rho / determinant * slopes,
-            problem.sum_at_variables(rho * response(residuals)),
-        )
-        return response(residuals + slopes * logit_changes[problem.edges[:, ::-1]])
+    logit_changes = solve(
+        problem.c + problem.sum_at_variables((rho * echo / determinant).ravel()),
+        -inertia * rho / determinant * slopes,
+        problem.sum_at_variables(rho * response(right)),
+    )
+    return response(right + slopes * logit_changes[problem.edges[:, ::-1]])

@@ -22,16 +22,6 @@ def propagate(
     return messages.logits(), settled
 
 
-def propagate_fields(
-    problem: Problem, fields: Floats, tolerance: float, most_sweeps: int, budget: Budget
-) -> tuple[Floats, bool]:
-    """Propagate from fields of shape (m, 2) to fields, which hold what logits lose at large W."""
-    weights = problem.weights[:, None]
-    messages = Messages(problem, np.clip(fields, np.minimum(weights, 0), np.maximum(weights, 0)))
-    settled = messages.settle(tolerance, most_sweeps, budget)
-    return messages.fields, settled
-
-
 def aligned(problem: Problem, logits: Floats) -> Floats:
     """Make the logits across a rigid edge exactly equal or opposite, if only rounding differs.
 

@@ -52,11 +52,14 @@ class Status(StrEnum):
 
 
 class Stopped(Exception):
-    """Unwinds a computation to the caller that holds its best valid result."""
+    """Unwinds a computation to the caller that holds its best valid result.
 
-    def __init__(self, status: Status) -> None:
+    A stall has a `cause`, in words for the user.
+    """
+
+    def __init__(self, status: Status, cause: str = "") -> None:
         super().__init__(status)
-        self.status = status
+        self.status, self.cause = status, cause
 
 
 def memory_allowed(memory_limit: float | None) -> float:

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
@@ -53,51 +52,31 @@ class Threads(ThreadPoolExecutor):
         return future
 
 
-def is_large(rows: int) -> bool:
-    """Whether a step over this many variables, edges or edge ends is worth sharing."""
-    return rows > _ROWS_PER_PIECE
-
-
-def even_share(total: int, most: int) -> int:
-    """The size, up to `most`, that cuts the total into an even number of like pieces."""
-    return math.ceil(total / 2 / math.ceil(total / 2 / most))
-
-
 @contextmanager
 def team(most: int) -> Iterator[Each[Any]]:
     """A `map` on up to this many threads. They end with the block, so no fork inherits them."""
     if most < 2 or (cores := usable_cores() // (len(_at_work) + 1)) < 2:
-        yield _in_order
+        yield lambda work, pieces: list(map(work, pieces))
         return
     _at_work.append(None)
     try:
         with Threads(min(most, cores)) as threads:
-            yield partial(_on_threads, threads)
+            yield lambda work, pieces: list((threads.map if len(pieces) > 1 else map)(work, pieces))
     finally:
         _at_work.pop()
 
 
 def mapped(work: Callable[[Any], _Result], pieces: Sequence[Any], rows: int) -> list[_Result]:
     """The work on each piece: on threads, if the pieces have enough rows between them."""
-    with team(len(pieces) if is_large(rows) else 1) as each:
+    with team(len(pieces) if rows > _ROWS_PER_PIECE else 1) as each:
         return each(work, pieces)
 
 
 def by_rows(kernel: Callable[..., object], arrays: Sequence[NDArray[Any]], *shared: Any) -> None:
     """kernel(*arrays, *shared), where no row of the arrays depends on another."""
-    if not is_large(rows := len(arrays[0])):
+    if (rows := len(arrays[0])) <= _ROWS_PER_PIECE:
         kernel(*arrays, *shared)
         return
-    step = even_share(rows, _ROWS_PER_PIECE)
+    step = math.ceil(rows / 2 / math.ceil(rows / 2 / _ROWS_PER_PIECE))  # an even number of pieces
     pieces = [[array[first : first + step] for array in arrays] for first in range(0, rows, step)]
     mapped(lambda piece: kernel(*piece, *shared), pieces, rows)
-
-
-def _in_order(work: Callable[[Any], _Result], pieces: Sequence[Any]) -> list[_Result]:
-    return [work(piece) for piece in pieces]
-
-
-def _on_threads(
-    threads: Threads, work: Callable[[Any], _Result], pieces: Sequence[Any]
-) -> list[_Result]:
-    return list(threads.map(work, pieces)) if len(pieces) > 1 else _in_order(work, pieces)

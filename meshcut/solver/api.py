@@ -22,7 +22,7 @@ from meshcut.runtime.budget import Budget
 from meshcut.runtime.workers import Workers
 from meshcut.solution import Solution
 from meshcut.solver.bound.bounders import FRUSTRATED
-from meshcut.solver.certificate import Proof, search_for_certificate
+from meshcut.solver.certificate import search_for_certificate
 from meshcut.solver.context import Context
 from meshcut.solver.reduce.constraints import search_with_constraints
 from meshcut.solver.report import Listener, Report, checked_listener
@@ -135,28 +135,24 @@ def solve(
         with closing(context):
             ending, soft = search_reduction(reduction, target, context, report)
             if certificate is not None:
-                proof, found = search_for_certificate(soft, ending.bracket.point, target, context)
+                best = ending.bracket.point
+                proof, found = search_for_certificate(model, soft, best, target, context)
                 if soft is reduction and ending.bracket.gap > target:
                     ending = ending._replace(bracket=ending.bracket.merged(found))
                 if ending.cause == FRUSTRATED:
                     ending = ending._replace(cause=_FRUSTRATED_WITH_CERTIFICATE)
         solution = report.solution(ending, epsilon, context.costs, budget)
-    if certificate is not None and (remark := _write(certificate, proof, model, solution, epsilon)):
-        return replace(solution, message=f"{solution.message} {remark}")
-    return solution
-
-
-def _write(path: PathLike, proof: Proof, model: Model, solution: Solution, epsilon: float) -> str:
-    """Write the certificate. Returns a sentence for the user if that fails or it proves less."""
+    if certificate is None:
+        return solution
     try:
-        write_certificate(path, proof.certificate(model, solution.marginals), model)
+        write_certificate(certificate, proof._replace(point=solution.marginals), model)
     except (OSError, MeshcutError) as error:
-        warnings.warn(remark := f"The certificate could not be written: {error}", stacklevel=3)
-        return remark
-    if (proved := -proof.lower - solution.log_z) <= max(epsilon, 1.01 * solution.gap):
-        return ""
+        warnings.warn(remark := f"The certificate could not be written: {error}", stacklevel=2)
+        return replace(solution, message=f"{solution.message} {remark}")
+    if (proved := -found.lower - solution.log_z) <= max(epsilon, 1.01 * solution.gap):
+        return solution
     width = f"a gap of {proved:.3g} nats" if proved < float("inf") else "a wide bracket"
-    return f"The certificate proves only {width}."
+    return replace(solution, message=f"{solution.message} The certificate proves only {width}.")
 
 
 def search_reduction(

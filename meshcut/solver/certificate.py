@@ -5,11 +5,10 @@ edge as stiff, and covers the whole of [0, 1].
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from meshcut.arrays import Floats, Ints, runs
+from meshcut.arrays import runs
 from meshcut.energy.problem import Problem, Reduction
 from meshcut.formats.certificates import MOST_CELL_PAIRS, Certificate
 from meshcut.formats.limits import LIMITS
@@ -26,46 +25,19 @@ from meshcut.solver.types import NO_BRACKET, Bound, Bracket, Part, Point
 _SHARE_OF_TARGET = 0.9
 
 
-class Proof(NamedTuple):
-    """A certificate's arrays for the unobserved variables and their edges, in the model's order."""
-
-    soft: Reduction
-    lower: Bound  # what they prove of F, before the checker's own rounding
-    counts: Ints
-    mesh: Floats
-    child: Ints
-    messages: Floats
-
-    def certificate(self, model: Model, marginals: Floats) -> Certificate:
-        """Return the certificate of the whole model, in which observed variables have no points."""
-        soft = self.soft.whole
-        counts, child = np.zeros(soft.size, np.int64), np.zeros(len(soft.edges), np.int64)
-        counts[self.soft.variables], child[self.soft.kept_edges] = self.counts, self.child
-        # Softening gives an edge a weight of one penalty for each pair that it forbids.
-        pairs = model.forbidden.sum(axis=(1, 2))
-        penalty = np.where(hard_edges(model), np.abs(soft.weights) / np.maximum(pairs, 1), 0.0)
-        return Certificate(
-            marginals, soft.c, soft.rho, penalty, counts, self.mesh, child, self.messages
-        )
-
-
 def search_for_certificate(
-    soft: Reduction, best: Point, target: float, context: Context
-) -> tuple[Proof, Bracket]:
+    model: Model, soft: Reduction, best: Point, target: float, context: Context
+) -> tuple[Certificate, Bracket]:
     """Search until the messages alone prove the target, or nearly, for the checker rounds too.
 
-    Also returns the bracket on the soft problem that this search has found by itself.
+    The certificate still lacks its point. The bracket is on the `soft` problem, and its bound is
+    what the certificate proves before the checker's own rounding.
     """
     problem, budget = soft.problem, context.budget
     size, edge_count, everyone = problem.size, len(problem.edges), np.arange(problem.size)
-    corners = np.full(size, 2), np.tile([0.0, 1.0], size)
-    proof = Proof(
-        soft, NO_BRACKET.lower, *corners, np.zeros(edge_count, np.int64), np.zeros(4 * edge_count)
-    )
-    if not size:
-        return proof._replace(lower=prove_crude_bound(problem)), NO_BRACKET
-    if budget.stop_reason():
-        return proof, NO_BRACKET
+    certificate, proved = _on_corners(model, soft), NO_BRACKET.lower
+    if not size or budget.stop_reason():
+        return certificate, Bracket(lower=proved if size else prove_crude_bound(problem))
     piece = Decomposer(problem, keeps_every_edge=True).piece(everyone, context.tuning.staged_load)
     part = Part(**vars(piece), lo=np.full(size, -np.inf), hi=np.full(size, np.inf))
     first = point_at(part.problem, best.logits[part.variables])
@@ -76,11 +48,11 @@ def search_for_certificate(
         afresh = search.with_bracket(Bracket(search.bracket.point))
         search, costs, dual = afresh.step_with_dual(aim, budget)
         context.costs.add(costs, side_by_side=False)
-        if dual is not None and (lower := prove_with_offset(problem, dual)) > proof.lower:
-            proof = Proof(soft, lower, *_in_model_order(part, dual))
+        if dual is not None and (lower := prove_with_offset(problem, dual)) > proved:
+            certificate, proved = _on_mesh(certificate, soft, part, dual), lower
             gap = search.bracket.point.energy - dual.last_bound
     logits = search.bracket.point.logits[np.argsort(part.variables)]
-    return proof, Bracket(point_at(problem, logits), proof.lower)
+    return certificate, Bracket(point_at(problem, logits), proved)
 
 
 def prove_with_offset(problem: Problem, dual: Dual) -> Bound:
@@ -88,8 +60,19 @@ def prove_with_offset(problem: Problem, dual: Dual) -> Bound:
     return Bound(math.nextafter(dual.last_bound - problem.offset, -math.inf))
 
 
-def _in_model_order(part: Part, dual: Dual) -> tuple[Ints, Floats, Ints, Floats]:
-    """Return the counts of points, the points, which end of each edge is its child, and λ."""
+def _on_corners(model: Model, soft: Reduction) -> Certificate:
+    """Return the certificate with no messages, and the points 0 and 1 unless one is observed."""
+    whole, problem, pairs = soft.whole, soft.problem, model.forbidden.sum(axis=(1, 2))
+    # Softening gives an edge a weight of one penalty for each pair that it forbids.
+    penalty = np.where(hard_edges(model), np.abs(whole.weights) / np.maximum(pairs, 1), 0.0)
+    counts, mesh = np.zeros(whole.size, np.int64), np.tile([0.0, 1.0], problem.size)
+    counts[soft.variables] = 2
+    child, messages = np.zeros(len(whole.edges), np.int64), np.zeros(4 * len(problem.edges))
+    return Certificate(np.empty(0), whole.c, whole.rho, penalty, counts, mesh, child, messages)
+
+
+def _on_mesh(old: Certificate, soft: Reduction, part: Part, dual: Dual) -> Certificate:
+    """Return the certificate with the dual's points, children and λ, in the model's order."""
     labels, (start, values, *_), beliefs = dual.energy.labels, dual.messages, dual.messages.beliefs
     rank, ends = np.argsort(part.variables), np.argsort(part.ends.ravel())
     receivers = dual.graph.variable_at[ends]
@@ -99,7 +82,10 @@ def _in_model_order(part: Part, dual: Dual) -> tuple[Ints, Floats, Ints, Floats]
     handed = np.repeat(dual.shares[receivers], counts) * beliefs[points]
     handed += np.repeat(part.problem.rho[ends >> 1], counts) * labels.entropy[points]
     messages = values[runs(start[ends], counts)] - is_child * handed
-    return labels.counts[rank], labels.q[labels.points_of(rank)], ends[::2] % 2, messages
+    mesh, child = labels.q[labels.points_of(rank)], old.child.copy()
+    mesh_counts = old.mesh_counts.copy()
+    mesh_counts[soft.variables], child[soft.kept_edges] = labels.counts[rank], ends[::2] % 2
+    return old._replace(mesh_counts=mesh_counts, mesh=mesh, child=child, messages=messages)
 
 
 def _fits(search: MeshSearch, memory: float) -> bool:

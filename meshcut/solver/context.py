@@ -9,19 +9,11 @@ from dataclasses import dataclass, field
 from meshcut.arrays import Floats
 from meshcut.discrete.flow import Cutter
 from meshcut.energy.problem import Problem
-from meshcut.runtime.budget import Budget, Status, Stopped
+from meshcut.runtime.budget import Budget
 from meshcut.runtime.workers import Workers
 from meshcut.solver.tuning import Tuning
 
 _BYTES_PER_ITEM = 300  # for each variable and edge: the box, the points and the result
-
-
-class Stalled(Stopped):
-    """A search has stopped improving. `cause` says why, in words for the user."""
-
-    def __init__(self, cause: str) -> None:
-        super().__init__(Status.STALLED)
-        self.cause = cause
 
 
 @dataclass

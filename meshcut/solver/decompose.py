@@ -2,26 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from meshcut.arrays import Flags, Floats, Ints
+from meshcut.arrays import Flags, Ints
 from meshcut.energy.problem import Problem
-from meshcut.model.graph import signed_forest
+from meshcut.model.graph import Adjacency, signed_forest
 from meshcut.runtime.jit import in_place
 from meshcut.solver.types import Piece, Stages
 
-# The kernels mark a set's variables in one scratch array, and leave it all `_OUTSIDE` again.
+# A set's variables are marked in one scratch array, which is then left all `_OUTSIDE` again.
 _OUTSIDE, _WAITING = -1, -2
-
-
-class _Graph(NamedTuple):
-    start: Ints
-    ends: Ints
-    variable_at: Ints
-    weights: Floats
-    place: Ints  # the scratch array
 
 
 class Decomposer:
@@ -31,9 +22,8 @@ class Decomposer:
     """
 
     def __init__(self, problem: Problem, keeps_every_edge: bool = False) -> None:
-        self._problem, place = problem, np.full(problem.size, _OUTSIDE)
-        weights = np.ones(len(problem.edges)) if keeps_every_edge else problem.weights
-        self._graph = _Graph(*problem.adjacency, problem.edges.ravel(), weights, place)
+        self._problem, self._place = problem, np.full(problem.size, _OUTSIDE)
+        self._joins = (problem.weights != 0) | keeps_every_edge
         self.loads = 1 + np.diff(problem.adjacency.start) / 2
 
     def components(self, members: Flags, batch: float) -> list[Ints]:
@@ -59,7 +49,7 @@ class Decomposer:
         total = self.loads[group].sum()
         if total > min(load, most_load) and len(group) > 1:
             order, half = self._halves(group)
-            if total > most_load or self._crossings(order, half).sum() <= cut_share * total:
+            if total > most_load or len(self._crossings(order, half)) <= cut_share * total:
                 yield from self.halved(order[:half], load, cut_share, most_load)
                 yield from self.halved(order[half:][::-1], load, cut_share, most_load)
                 return
@@ -72,11 +62,12 @@ class Decomposer:
         """
         problem = self._problem
         order, stages = self._ordered(group, staged_load)
-        room = int(2 * (self.loads[order] - 1).sum())
-        near, edges = np.empty(room, dtype=np.int64), np.empty((room, 2), dtype=np.int64)
-        count = _list_edges(self._graph, order, near, edges)
-        near, edges = near[:count], edges[:count].copy()
-        rim = problem.edges.ravel()[near[edges[:, 1] >= len(order)] ^ 1]
+        rows, near, far = self._edges_from(order, order)
+        is_earlier = (far > rows) | (far == _OUTSIDE)
+        rows, near, far = rows[is_earlier], near[is_earlier], far[is_earlier]
+        rim = problem.edges.ravel()[near[far == _OUTSIDE] ^ 1]
+        far[far == _OUTSIDE] = len(order) + np.arange(len(rim))
+        edges = np.column_stack([rows, far])
         own = Problem(
             np.append(problem.theta[order], np.zeros(len(rim))),
             np.append(problem.c[order], np.ones(len(rim))),
@@ -99,7 +90,7 @@ class Decomposer:
         done, stages, count = list[Ints](), list[list[tuple[int, int]]](), 0
         while self.loads[group].sum() >= staged_load and len(stages) < 4:
             order, half = self._halves(group)
-            joins = self._crossings(order, half) > 0
+            joins = np.bincount(self._crossings(order, half), minlength=half) > 0
             if np.count_nonzero(joins) > 0.9 * half:
                 break
             first, second = order[half:][::-1], order[:half][~joins][::-1]
@@ -112,7 +103,8 @@ class Decomposer:
     def _breadth_first(self, group: Ints) -> tuple[Ints, Ints]:
         """Return the group in the order of a search, and where each component begins in that."""
         order, firsts = np.empty_like(group), np.empty_like(group)
-        return order, firsts[: _search(self._graph, group, order, firsts)]
+        graph = self._problem.adjacency, self._problem.edges.ravel(), self._joins, self._place
+        return order, firsts[: _search(graph, group, order, firsts)]
 
     def _halves(self, group: Ints) -> tuple[Ints, int]:
         """Search from the last variable, which an earlier search has left at the group's border."""
@@ -121,16 +113,27 @@ class Decomposer:
         return order, int(np.clip(np.searchsorted(loads, loads[-1] / 2), 1, len(order) - 1))
 
     def _crossings(self, order: Ints, half: int) -> Ints:
-        """Count the edges from each variable of the first half to the second."""
-        counts = np.zeros(half, dtype=np.int64)
-        _count_crossings(self._graph, order, counts)
-        return counts
+        """Return a place in the first half for each edge that leads from there to the second."""
+        rows, _, far = self._edges_from(order[:half], order[half:])
+        return rows[far != _OUTSIDE]
+
+    def _edges_from(self, group: Ints, others: Ints) -> tuple[Ints, Ints, Ints]:
+        """For each edge end of the group, list its place, itself and its far place in `others`."""
+        problem, start = self._problem, self._problem.adjacency.start
+        ends = problem.ends_at(group)
+        rows = np.repeat(np.arange(len(group)), start[group + 1] - start[group])
+        self._place[others] = np.arange(len(others))
+        far, joins = self._place[problem.edges.ravel()[ends ^ 1]], self._joins[ends >> 1]
+        self._place[others] = _OUTSIDE
+        return rows[joins], ends[joins], far[joins]
 
 
 @in_place
-def _search(graph: _Graph, group: Ints, order: Ints, firsts: Ints) -> int:
+def _search(
+    graph: tuple[Adjacency, Ints, Flags, Ints], group: Ints, order: Ints, firsts: Ints
+) -> int:
     """Fill `order` breadth first, and `firsts` with where each component begins. Count those."""
-    start, ends, variable_at, weights, place = graph
+    (start, ends), variable_at, joins, place = graph
     for i in group:
         place[i] = _WAITING
     visited = queued = components = 0
@@ -142,39 +145,6 @@ def _search(graph: _Graph, group: Ints, order: Ints, firsts: Ints) -> int:
             i, visited = order[visited], visited + 1
             for slot in range(start[i], start[i + 1]):
                 j = variable_at[ends[slot] ^ 1]
-                if place[j] == _WAITING and weights[ends[slot] >> 1] != 0:
+                if place[j] == _WAITING and joins[ends[slot] >> 1]:
                     order[queued], place[j], queued = j, _OUTSIDE, queued + 1
     return components
-
-
-@in_place
-def _count_crossings(graph: _Graph, order: Ints, counts: Ints) -> None:
-    start, ends, variable_at, weights, place = graph
-    for k in range(len(counts), len(order)):
-        place[order[k]] = k
-    for k in range(len(counts)):
-        for slot in range(start[order[k]], start[order[k] + 1]):
-            end = ends[slot]
-            counts[k] += place[variable_at[end ^ 1]] >= 0 and weights[end >> 1] != 0
-    for i in order:
-        place[i] = _OUTSIDE
-
-
-@in_place
-def _list_edges(graph: _Graph, order: Ints, near: Ints, edges: Ints) -> int:
-    """List each edge from its earlier end, whose place in the whole problem goes into `near`."""
-    start, ends, variable_at, weights, place = graph
-    for k in range(len(order)):
-        place[order[k]] = k
-    count, copies = 0, len(order)
-    for k in range(len(order)):
-        for slot in range(start[order[k]], start[order[k] + 1]):
-            end = ends[slot]
-            far = place[variable_at[end ^ 1]]
-            if weights[end >> 1] != 0 and not 0 <= far < k:
-                if far == _OUTSIDE:
-                    far, copies = copies, copies + 1
-                near[count], edges[count, 0], edges[count, 1], count = end, k, far, count + 1
-    for i in order:
-        place[i] = _OUTSIDE
-    return count

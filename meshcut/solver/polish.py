@@ -42,8 +42,10 @@ def settled_point(
     and only that move is made.
     """
     if problem.is_interior.all():
+        is_frustrated = isinstance(within, Part) and within.flips is None
+        sweeps = tuning.frustrated_sweeps if is_frustrated else tuning.polishing_sweeps
         messages = Messages(problem, fields)
-        messages.settle(tuning.precision(problem, target), tuning.polishing_sweeps, budget)
+        messages.settle(tuning.precision(problem, target), sweeps, budget)
         logits, fields = aligned(problem, messages.logits()), messages.fields
     else:
         c = np.where(problem.is_interior, problem.c, 1.0)
@@ -88,8 +90,10 @@ def thoroughly_polished(
             for beliefs in islice(iterates, 30):
                 found = better(found, point_at(problem, aligned(problem, beliefs.logits)))
     if is_small or found.energy < best.energy:
-        for start in (logits, better(found, best).logits):
-            found = better(found, descended(problem, start, 15, budget))
+        # Under frustration a mesh's labels can be far worse than q = ½, and descent soon creeps.
+        first, sweeps = (np.clip(0.0, part.lo, part.hi), 4) if part.flips is None else (logits, 15)
+        for start in (first, better(found, best).logits):
+            found = better(found, descended(problem, start, sweeps, budget))
     return found
 
 

@@ -1,13 +1,12 @@
 """Runs the pipeline to its end or to a limit, and keeps the best bracket whatever happens."""
 
 from collections.abc import Callable
-from contextlib import closing
 from typing import NamedTuple
 
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import term_allowance
 from meshcut.runtime.budget import Status, Stopped
-from meshcut.solver.bound.fallbacks import Fallbacks
+from meshcut.solver.bound.fallbacks import fallbacks
 from meshcut.solver.bound.on_a_box import crude_bracket
 from meshcut.solver.context import Context
 from meshcut.solver.pipeline import minimise
@@ -33,7 +32,7 @@ def search(
     budget, rounding = context.budget, term_allowance(problem)
     # Where F cannot tell two points apart, the later one has the better marginals.
     slack = rounding / 64
-    with closing(Fallbacks(problem, context)) as fallbacks:
+    with fallbacks(problem, context) as fallback:
         try:
             try:
                 for found in minimise(problem, target, context):
@@ -54,5 +53,5 @@ def search(
         if best.gap > max(target, 10 * rounding):
             best = best.merged(crude_bracket(problem))
             if not budget.interrupted:
-                best = best.merged(fallbacks.bracket())
-    return Ending(best, stop.status, getattr(stop, "cause", ""), rival)
+                best = best.merged(fallback())
+    return Ending(best, stop.status, stop.cause, rival)

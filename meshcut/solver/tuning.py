@@ -27,6 +27,7 @@ class Tuning(NamedTuple):
     # Belief propagation, for the envelope and for points.
     precision_factor: float = 0.003  # see `precision`
     polishing_sweeps: int = 100
+    frustrated_sweeps: int = 20  # in place of those, since such messages seldom settle later
     rival_distance: float = 0.1  # two optima are rivals if some marginal differs by this much
     rival_nats: float = 4.0  # the result's message names a rival that is this close
 

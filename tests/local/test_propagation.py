@@ -11,7 +11,6 @@ from meshcut.energy.evaluate import edge_fields, logit
 from meshcut.energy.problem import Problem
 from meshcut.local.messages import Forcing, Messages, logits_of
 from meshcut.local.newton import POLISHING_DAMPING, newton_iterates
-from meshcut.local.propagation import propagate_fields
 from meshcut.runtime.budget import Budget
 
 
@@ -21,8 +20,9 @@ def test_fields_settle_on_the_truth_of_a_tree_at_any_strength(strength):
     edges = [(i, rng.integers(i)) for i in range(1, 9)]
     model = Model.from_ising(rng.normal(0, 0.5, 9), edges, rng.normal(0, strength, 8))
     problem = Problem.of(model)
-    fields, settled = propagate_fields(problem, rng.normal(0, 1e4, (8, 2)), 1e-12, 50, Budget())
-    assert settled
+    messages = Messages(problem, problem.weights[:, None] * (rng.random((8, 2)) < 0.5))
+    assert messages.settle(1e-12, 50, Budget())
+    fields = messages.fields
     assert expit(logits_of(problem, fields)) == pytest.approx(enumerate_exactly(model)[1], abs=1e-7)
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from meshcut.arrays import Flags
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import term_allowance
 from meshcut.model.graph import signed_forest
@@ -14,7 +13,7 @@ from meshcut.runtime.budget import Status, Stopped
 from meshcut.solver.bound.branching.search import BranchSearch
 from meshcut.solver.bound.mesh_search import MeshSearch
 from meshcut.solver.bound.rounds import Bounder, in_rounds
-from meshcut.solver.context import Context, Stalled
+from meshcut.solver.context import Context
 from meshcut.solver.decompose import Decomposer
 from meshcut.solver.polish import point_at, settled_point
 from meshcut.solver.reduce.detach import Detachment
@@ -37,22 +36,21 @@ def bound_parts(detachment: Detachment, target: float, context: Context) -> Iter
     with context.phase("split"):
         bounders: list[Bounder] = list(first_bounders(detachment, context))
     share, energy_seen = share_for_parts(problem, target, context.tuning), math.inf
-    for _ in ("meshes", "branching"):
+    for is_branching in (False, True):
+        bounders = _with_branching(bounders, context) if is_branching else bounders
         for bounders in in_rounds(bounders, share, memory, context):  # noqa: B020
             # F is evaluated on the whole problem only if the parts' points have improved enough.
             point, energy = NO_POINT, sum(bounder.bracket.point.energy for bounder in bounders)
             if energy_seen - energy > sum(bounder.bracket.gap for bounder in bounders) / 100:
                 point, energy_seen = _joined(detachment, bounders), energy
             yield Bracket(point, prove_sum(detachment, bounders))
-        bounders = _with_branching(bounders, context)
     point = _joined(detachment, bounders)
     bracket = Bracket(point, prove_sum(detachment, bounders))
     yield bracket
     if ended := [bounder for bounder in bounders if bounder.ended]:
         widest = max(ended, key=lambda bounder: bounder.bracket.gap)
-        if widest.ended is Status.STALLED:
-            raise Stalled(FRUSTRATED if widest.part.flips is None else TOO_FINE)
-        raise Stopped(widest.ended or Status.STALLED)
+        cause = FRUSTRATED if widest.part.flips is None else TOO_FINE
+        raise Stopped(widest.ended or Status.STALLED, cause)
     if point.fields is not None:
         # The settled variables still follow the first guess, which a rigid edge makes F feel.
         yield Bracket(settled_point(problem, point.fields, 0.0, context.tuning, context.budget))
@@ -84,8 +82,9 @@ def first_bounders(detachment: Detachment, context: Context) -> list[MeshSearch]
 
 def _parts_of(detachment: Detachment, context: Context) -> list[Part]:
     """Return the components of what is left, with small ones joined so that they share rounds."""
-    rest, box, tuning = detachment.rest, detachment.box, context.tuning
-    decomposer, is_frustrated, parts = Decomposer(rest), _in_frustrated_components(rest), []
+    rest, box, tuning, parts = detachment.rest, detachment.box, context.tuning, []
+    decomposer, forest = Decomposer(rest), signed_forest(rest.size, rest.edges, rest.weights)
+    is_frustrated = np.isin(forest.component, forest.component[rest.edges[forest.conflicts, 0]])
     for members in (~is_frustrated, is_frustrated):
         for group in decomposer.components(members, tuning.part_load):
             piece = decomposer.piece(group, tuning.staged_load)
@@ -96,27 +95,14 @@ def _parts_of(detachment: Detachment, context: Context) -> list[Part]:
     return parts
 
 
-def _in_frustrated_components(problem: Problem) -> Flags:
-    forest = signed_forest(problem.size, problem.edges, problem.weights)
-    return np.isin(forest.component, forest.component[problem.edges[forest.conflicts, 0]])
-
-
 def _with_branching(bounders: list[Bounder], context: Context) -> list[Bounder]:
     """Put branching in place of the frustrated mesh searches that have stalled."""
-    stuck = {
-        k: bounder
-        for k, bounder in enumerate(bounders)
-        if isinstance(bounder, MeshSearch)
-        and bounder.ended is Status.STALLED
-        and bounder.part.flips is None
-    }
-    total, bounders = sum(bounder.part.problem.size for bounder in stuck.values()), bounders.copy()
-    for k, bounder in stuck.items():
-        share = bounder.part.problem.size / total
-        bounders[k] = BranchSearch.begin(
-            bounder.part, bounder.bracket, context.tuning, context.branch_limit, share
-        )
-    return bounders
+    stuck = [each for each in bounders if each.ended is Status.STALLED and each.part.flips is None]
+    total, successors = sum(each.part.problem.size for each in stuck), {}
+    for each in stuck:
+        share, limit = each.part.problem.size / total, context.branch_limit
+        successors[each] = BranchSearch.begin(each.part, each.bracket, context.tuning, limit, share)
+    return [successors.get(each, each) for each in bounders]
 
 
 def _joined(detachment: Detachment, bounders: list[Bounder]) -> Point:

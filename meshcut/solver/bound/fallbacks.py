@@ -1,16 +1,18 @@
 """The most probable state and TRW's bound, so that an open bracket is no worse than either."""
 
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
-from copy import copy
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from threading import Event
 
 import numpy as np
 
-from meshcut.discrete.most_probable import most_probable_state
+from meshcut.discrete.binary_cut import best_state
 from meshcut.energy.problem import Problem
 from meshcut.errors import LimitError
 from meshcut.model.graph import signed_forest
+from meshcut.model.potential import Potential
 from meshcut.runtime.budget import Budget, Stopped
 from meshcut.runtime.threads import with_room
 from meshcut.solver.bound.fixed_point.search import by_trees
@@ -21,41 +23,34 @@ from meshcut.solver.types import NO_BRACKET, Bracket
 _BYTES_PER_ITEM, _BYTES_PER_PAIR, _LARGEST_INVERSE = 600, 32, 1200
 
 
-class Fallbacks:
-    """They are found when a search ends open, or beside it once it may run out of time."""
+@contextmanager
+def fallbacks(problem: Problem, context: Context) -> Iterator[Callable[[], Bracket]]:
+    """Yield a function that returns their bracket.
 
-    def __init__(self, problem: Problem, context: Context) -> None:
-        self._problem, self._budget = problem, context.budget
-        self._own_budget = copy(context.budget)  # so that `close` can stop the thread alone
-        self._early: Future[Bracket] | None = None
-        if context.budget.seconds_left < 1e6 and with_room(1) > 0:
-            self._due, self._thread = Event(), ThreadPoolExecutor(1, thread_name_prefix="meshcut")
-            with suppress(RuntimeError):  # no thread can start, so they wait for the search
-                self._early = self._thread.submit(self._find_when_due, context.tuning.head_start)
+    Under a time limit, a thread begins on it once the search has had a head start.
+    """
+    budget, is_wanted, early = context.budget.share(math.inf), Event(), None
+    due_at = max((1 - context.tuning.head_start) * budget.seconds_left, 0)
 
-    def bracket(self) -> Bracket:
-        """Find them now, or wait for the thread that has begun to."""
-        if self._early is None:
-            return _find(self._problem, self._budget)
-        self._due.set()
-        while not wait([self._early], 0.05).done:
-            self._own_budget.interrupted = self._budget.interrupted
-        return self._early.result()
-
-    def close(self) -> None:
-        if self._early is not None:
-            self._own_budget.interrupted = True
-            self._due.set()
-            self._thread.shutdown()
-
-    def _find_when_due(self, head_start: float) -> Bracket:
-        """Wait until the search has had this share of the time, or has ended."""
-        budget = self._own_budget
-        due_at = (1 - head_start) * budget.seconds_left
+    def find_when_due() -> Bracket:
         # The budget's clock stands still while kernels compile, so one wait may not be enough.
-        while budget.seconds_left > max(due_at, 0) and not self._due.is_set():
-            self._due.wait(budget.seconds_left - due_at)
-        return _find(self._problem, budget)
+        while budget.seconds_left > due_at and not is_wanted.is_set():
+            is_wanted.wait(budget.seconds_left - due_at)
+        return _find(problem, budget)
+
+    def bracket() -> Bracket:
+        is_wanted.set()
+        return _find(problem, budget) if early is None else early.result()
+
+    with ThreadPoolExecutor(1, thread_name_prefix="meshcut") as thread:
+        if budget.seconds_left < 1e6 and with_room(1) > 0:
+            with suppress(RuntimeError):  # no thread can start, so they wait for the search
+                early = thread.submit(find_when_due)
+        try:
+            yield bracket
+        finally:
+            budget.interrupted = True  # which stops that thread alone
+            is_wanted.set()
 
 
 def _find(problem: Problem, budget: Budget) -> Bracket:
@@ -65,7 +60,9 @@ def _find(problem: Problem, budget: Budget) -> Bracket:
         budget.check()
         forest = signed_forest(problem.size, problem.edges, problem.weights)
         if not len(forest.conflicts):
-            state = most_probable_state(problem, forest.flipped, budget)
+            nothing = np.zeros((len(problem.edges), 2, 2), dtype=np.bool_)
+            potential = Potential(problem.theta, problem.edges, problem.weights, nothing)
+            state, _ = best_state(potential, forest.flipped, budget)
             found = Bracket(point_at(problem, np.where(state, np.inf, -np.inf)))
     needed = _BYTES_PER_ITEM * (problem.size + len(problem.edges))
     if needed + _BYTES_PER_PAIR * min(problem.size, _LARGEST_INVERSE) ** 2 <= budget.memory:

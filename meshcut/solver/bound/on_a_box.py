@@ -5,7 +5,7 @@ See docs/proofs/detaching.md.
 
 import numpy as np
 
-from meshcut.arrays import UNIT_ROUNDOFF
+from meshcut.arrays import UNIT_ROUNDOFF, Floats
 from meshcut.energy.problem import Problem
 from meshcut.model.graph import signed_forest
 from meshcut.solver.polish import better, point_at
@@ -42,11 +42,16 @@ def bracket_on_box(problem: Problem, box: Box, tuning: Tuning, with_rivals: bool
     bound = detachment.prove_total([prove_crude_bound(detachment.rest)])
     if (hi - lo).max(initial=0) < tuning.rival_distance:
         return Bracket(point_at(problem, guess.logits, guess.fields), bound)
-    if problem.weights.min(initial=0) < 0:
-        flips = signed_forest(problem.size, problem.edges, problem.weights).flipped
-        lo, hi = np.where(flips, hi, lo), np.where(flips, lo, hi)
-    corners = point_at(problem, lo, guess.fields), point_at(problem, hi, guess.fields)
+    corners = tuple(point_at(problem, at, guess.fields) for at in extreme_corners(problem, lo, hi))
     best = better(*corners)
     # The middle fields suit the corner only where the box is narrow.
     best = best._replace(fields=None) if is_open.any() else best
     return Bracket(best, bound, corners if with_rivals and problem.is_interior.all() else ())
+
+
+def extreme_corners(problem: Problem, lo: Floats, hi: Floats) -> tuple[Floats, Floats]:
+    """Return the lowest and the highest corner, as flips that make the edges attract see them."""
+    if problem.weights.min(initial=0) >= 0:
+        return lo, hi
+    flips = signed_forest(problem.size, problem.edges, problem.weights).flipped
+    return np.where(flips, hi, lo), np.where(flips, lo, hi)

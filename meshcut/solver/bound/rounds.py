@@ -2,40 +2,19 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 
-from meshcut.runtime.budget import Budget, Status, Stopped
+from meshcut.runtime.budget import Status, Stopped
+from meshcut.runtime.workers import Task
+from meshcut.solver.bound.branching.search import BranchSearch
+from meshcut.solver.bound.mesh_search import MeshSearch
 from meshcut.solver.context import Context, Costs
-from meshcut.solver.types import Bracket, Part
 
-
-class Bounder(Protocol):
-    """A search that brackets the least F of one part.
-
-    A step leaves the search as it was, so an executor may rerun the step or abandon it.
-    """
-
-    @property
-    def part(self) -> Part: ...
-
-    @property
-    def bracket(self) -> Bracket: ...
-
-    @property
-    def ended(self) -> Status | None:
-        """Why it can do no more."""
-
-    def bytes_held(self) -> float: ...
-
-    def bytes_for_a_step(self) -> float: ...
-
-    def step(self, target: float, budget: Budget) -> tuple["Bounder", Costs]:
-        """Return the search one round nearer to a gap of `target`, and what that took."""
-
-    def stopped(self, status: Status) -> "Bounder":
-        """Return the search, ended and with its memory freed."""
+# A search that has a `bracket` on the least F of one `part`, and says why it has `ended`. Its
+# `step` returns the search one round on. That changes nothing in place, so an executor may rerun
+# the step or abandon it.
+Bounder = MeshSearch | BranchSearch
 
 
 def in_rounds(
@@ -53,6 +32,7 @@ def in_rounds(
         fitting = [k for k in targets if needs[k] <= free]
         for k in targets.keys() - fitting:
             bounders[k] = bounders[k].stopped(Status.MEMORY_LIMIT)
+        tasks: list[Task[tuple[Bounder, Costs]]]
         tasks = [partial(bounders[k].step, targets[k], context.budget) for k in fitting]
         results = context.workers.run(tasks, max((needs[k] for k in fitting), default=0), free)
         try:

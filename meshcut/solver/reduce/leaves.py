@@ -1,6 +1,6 @@
 """Folds leaves, and so whole trees, into their neighbours. See docs/proofs/reductions.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -57,25 +57,18 @@ class Folding:
 def fold_leaves(whole: Problem) -> Folding:
     """Sum out every leaf whose c equals its edge's ρ, and those that then become such leaves."""
     live = whole.weights != 0
-    degree = np.bincount(whole.edges[live].ravel(), minlength=whole.size)
-    if not (degree == 1).any():
+    if not (np.bincount(whole.edges[live].ravel()) == 1).any():
         return Folding(whole)
-    theta, order = whole.theta.copy(), np.empty(whole.size, dtype=np.int64)
-    terms = (theta, whole.c, whole.edges.ravel(), whole.weights, whole.rho)
-    ends = order[: _fold(terms, degree, order)]
+    may_fold = (whole.c[whole.edges] == whole.rho[:, None]) & (whole.rho[:, None] > 0)
+    ends, theta = peeled_ends(whole.size, whole.edges, live, may_fold), whole.theta.copy()
+    _fold(whole.edges.ravel(), whole.weights, whole.rho, ends, theta)
     leaf, parent = whole.edges.ravel()[ends], whole.edges.ravel()[ends ^ 1]
     rho, weights = whole.rho[ends >> 1], whole.weights[ends >> 1]
     leaves = _Leaves(leaf, parent, theta[leaf] / rho, weights / rho)
     kept = np.ones(whole.size, dtype=np.bool_)
     kept[leaf], live[ends >> 1] = False, False
-    problem = Problem(
-        theta[kept],
-        whole.c[kept],
-        (np.cumsum(kept) - 1)[whole.edges[live]],
-        whole.weights[live],
-        whole.rho[live],
-        compensated_sum(whole.offset, rho * np.logaddexp(0.0, leaves.cavity)),
-    )
+    offset = compensated_sum(whole.offset, rho * np.logaddexp(0.0, leaves.cavity))
+    problem = replace(whole, theta=theta, offset=offset).part(kept, live)
     # The new θ and offset are rounded once each, and so is a bound when the allowance comes off.
     stored = 2 * UNIT_ROUNDOFF * magnitude(problem)
     allowance = folding_allowance(whole.theta[leaf], weights, rho) + stored
@@ -83,27 +76,34 @@ def fold_leaves(whole: Problem) -> Folding:
 
 
 @kernel
-def _fold(terms: tuple[Floats, Floats, Ints, Floats, Floats], degree: Ints, order: Ints) -> int:
-    """Add to θ in place, list the leaves' edge ends in `order`, and count them."""
-    theta, c, variable_at, weights, rho = terms
+def peeled_ends(size: int, edges: Ints, is_live: Flags, may_peel: Flags) -> Ints:
+    """Take leaves off the live edges while any is at an end that `may_peel`. List those ends."""
     # The exclusive or of a variable's remaining ends is, at a leaf, its only one.
-    only_end, lost, count = np.zeros_like(degree), np.zeros_like(theta), 0
+    degree, only_end = np.zeros(size, np.int64), np.zeros(size, np.int64)
+    variable_at, order, count = edges.ravel(), np.zeros(size, np.int64), 0
     for end in range(len(variable_at)):
-        if weights[end >> 1] != 0:
-            only_end[variable_at[end]] ^= end
-    for first in range(len(theta)):
+        degree[variable_at[end]] += is_live[end >> 1]
+        only_end[variable_at[end]] ^= end * is_live[end >> 1]
+    for first in range(size):
         i = first
-        while degree[i] == 1 and c[i] == rho[only_end[i] >> 1] and c[i] > 0:
-            end = only_end[i]
-            parent = variable_at[end ^ 1]
-            field = field_from_cavity((theta[i] + lost[i]) / c[i], weights[end >> 1], c[i])
-            theta[parent], lost[parent] = add_compensated(theta[parent], lost[parent], field)
+        while degree[i] == 1 and may_peel[only_end[i] >> 1, only_end[i] & 1]:
+            end, parent = only_end[i], variable_at[only_end[i] ^ 1]
             degree[i], degree[parent] = 0, degree[parent] - 1
             only_end[parent] ^= end ^ 1
             order[count], count, i = end, count + 1, parent
+    return order[:count]
+
+
+@kernel
+def _fold(variable_at: Ints, weights: Floats, rho: Floats, ends: Ints, theta: Floats) -> None:
+    """Add to each parent's θ the field that its leaf sends, for the leaves at these ends."""
+    lost = np.zeros_like(theta)
+    for end in ends:
+        leaf, parent, e = variable_at[end], variable_at[end ^ 1], end >> 1
+        field = field_from_cavity((theta[leaf] + lost[leaf]) / rho[e], weights[e], rho[e])
+        theta[parent], lost[parent] = add_compensated(theta[parent], lost[parent], field)
     for i in range(len(theta)):
         theta[i] += lost[i]
-    return count
 
 
 @kernel

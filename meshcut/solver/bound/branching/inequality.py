@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats, Ints
+from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats
 from meshcut.energy.curvature import convex_shares
 from meshcut.energy.edge import add_compensated, field_from_cavity, softplus
-from meshcut.energy.problem import Problem
+from meshcut.energy.problem import Parameters, Problem
 from meshcut.energy.rounding import errors_of_sums
+from meshcut.model.graph import Adjacency
 from meshcut.runtime.jit import formula, kernel
 from meshcut.solver.narrow.envelope import field_range, stationary_cavities
 from meshcut.solver.reduce.detach import own_term
@@ -25,13 +26,8 @@ _HALVINGS = 10
 class Terms(NamedTuple):
     """A problem, as the kernels on boxes read it."""
 
-    start: Ints
-    ends: Ints
-    variable_at: Ints
-    theta: Floats
-    c: Floats
-    weights: Floats
-    rho: Floats
+    graph: Adjacency
+    parameters: Parameters
     offset: float
     interior: Flags
     error_of_sum: Floats
@@ -48,46 +44,34 @@ class Ranges(NamedTuple):
 
 
 def terms_of(problem: Problem) -> Terms:
-    return Terms(
-        *problem.adjacency,
-        problem.edges.ravel(),
-        problem.theta,
-        problem.c,
-        problem.weights,
-        problem.rho,
-        float(problem.offset),
-        problem.is_interior,
-        errors_of_sums(problem),
-        convex_shares(problem),
-    )
+    derived = problem.is_interior, errors_of_sums(problem), convex_shares(problem)
+    return Terms(problem.adjacency, problem.parameters, float(problem.offset), *derived)
 
 
 @kernel
 def prove_narrower(terms: Terms, box: Ranges) -> bool:
     """Make one sweep of the envelope inside the box. Returns False if it holds no minimiser."""
+    (start, ends), (theta, c, _, weights, rho) = terms.graph, terms.parameters
     lo, hi, lowest, highest = box
     for i in range(len(lo)):
-        c, error = terms.c[i], terms.error_of_sum[i]
-        total_lo, total_hi = terms.theta[i] - error, terms.theta[i] + error
-        for slot in range(terms.start[i], terms.start[i + 1]):
-            total_lo += lowest[terms.ends[slot]]
-            total_hi += highest[terms.ends[slot]]
+        total_lo, total_hi = theta[i] - terms.error_of_sum[i], theta[i] + terms.error_of_sum[i]
+        for slot in range(start[i], start[i + 1]):
+            total_lo += lowest[ends[slot]]
+            total_hi += highest[ends[slot]]
         if terms.interior[i]:
-            lo[i], hi[i] = max(lo[i], total_lo / c), min(hi[i], total_hi / c)
+            lo[i], hi[i] = max(lo[i], total_lo / c[i]), min(hi[i], total_hi / c[i])
         if lo[i] > hi[i]:
             return False
-        for slot in range(terms.start[i], terms.start[i + 1]):
-            end = terms.ends[slot]
-            far, weight, rho = end ^ 1, terms.weights[end >> 1], terms.rho[end >> 1]
+        for slot in range(start[i], start[i + 1]):
+            far, e = ends[slot] ^ 1, ends[slot] >> 1
+            low, high = lowest[ends[slot]], highest[ends[slot]]
             # A cavity is the logit less the message, whether or not the variable is stationary.
-            one, other = lowest[end] / rho, highest[end] / rho
+            one, other = low / rho[e], high / rho[e]
             cavity_lo, cavity_hi = lo[i] - max(one, other), hi[i] - min(one, other)
             if terms.interior[i]:
-                one, other = stationary_cavities(
-                    total_lo, total_hi, lowest[end], highest[end], c, rho
-                )
+                one, other = stationary_cavities(total_lo, total_hi, low, high, c[i], rho[e])
                 cavity_lo, cavity_hi = max(cavity_lo, one), min(cavity_hi, other)
-            one, other = field_range(cavity_lo, cavity_hi, weight, rho)
+            one, other = field_range(cavity_lo, cavity_hi, weights[e], rho[e])
             lowest[far], highest[far] = max(lowest[far], one), min(highest[far], other)
             if lowest[far] > highest[far]:
                 return False
@@ -108,15 +92,16 @@ def prove_bound(
 
     It also trims ends off the box where F is above `upper`.
     """
+    (start, ends), (theta, c, _, weights, rhos) = terms.graph, terms.parameters
     lo, hi, size = box.lo, box.hi, len(box.lo)
     fields, excesses, least = np.empty(size), np.empty(size), np.empty(size)
     total, lost, rounding = -terms.offset, 0.0, 4 * abs(terms.offset)
     for i in range(size):
-        field, excess, constant = terms.theta[i], -terms.c[i], 0.0
+        field, excess, constant = theta[i], -c[i], 0.0
         magnitude = abs(field) + abs(excess)
-        for slot in range(terms.start[i], terms.start[i + 1]):
-            end = terms.ends[slot]
-            weight, rho = terms.weights[end >> 1], terms.rho[end >> 1]
+        for slot in range(start[i], start[i + 1]):
+            end = ends[slot]
+            weight, rho = weights[end >> 1], rhos[end >> 1]
             received = field_from_cavity(cavities[end ^ 1], weight, rho)
             touching = cavities[end] + received / rho  # the logit at which the plane touches
             field += received - shares[end] * touching
@@ -131,7 +116,7 @@ def prove_bound(
             least[i] = min(own_term(lo[i], field, excess), own_term(hi[i], field, excess))
         fields[i], excesses[i] = field, excess
         total, lost = add_compensated(total, lost, least[i] + constant)
-        rounding += (terms.start[i + 1] - terms.start[i] + _ROUNDINGS_PER_TERM) * magnitude
+        rounding += (start[i + 1] - start[i] + _ROUNDINGS_PER_TERM) * magnitude
     rounding *= UNIT_ROUNDOFF
     lower = total + lost - rounding
     if not math.isfinite(lower):

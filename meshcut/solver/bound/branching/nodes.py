@@ -12,6 +12,7 @@ from meshcut.arrays import Floats, Ints
 from meshcut.energy.edge import entropy, field_from_cavity, probabilities
 from meshcut.energy.problem import Problem
 from meshcut.runtime.jit import formula, kernel
+from meshcut.runtime.simd import item
 from meshcut.solver.bound.branching.inequality import (
     Ranges,
     Terms,
@@ -62,21 +63,17 @@ def examine(terms: Terms, nodes: Floats, upper: float, guide: Floats) -> Finding
 
     `guide` is empty, or has cavities to try besides the node's own.
     """
-    count = len(nodes)
-    found = Findings(
-        np.full(count, np.inf),
-        np.zeros(count),
-        np.zeros((count, len(terms.theta))),
-        np.zeros(count, dtype=np.int64),
-        np.zeros(count),
-    )
+    lower, (rounding, cut) = np.full(len(nodes), np.inf), np.zeros((2, len(nodes)))
+    logits = np.zeros((len(nodes), len(terms.interior)))
+    found = Findings(lower, rounding, logits, np.zeros(len(nodes), dtype=np.int64), cut)
     _examine(terms, nodes, upper, guide, found)
     return found
 
 
 @kernel
 def _examine(terms: Terms, nodes: Floats, upper: float, guide: Floats, found: Findings) -> None:
-    n, m = len(terms.theta), len(terms.ends)
+    theta, _, edges, weights, rho = terms.parameters
+    n, m = len(theta), edges.size
     cavities, shares = np.empty(m), np.empty(m)
     for k in range(len(nodes)):
         row, ranges = nodes[k], nodes[k][2 * n :]
@@ -93,8 +90,8 @@ def _examine(terms: Terms, nodes: Floats, upper: float, guide: Floats, found: Fi
                 if guided[0] > bound[0]:
                     bound = guided
                     for end in range(m):
-                        weight, rho = terms.weights[end >> 1], terms.rho[end >> 1]
-                        fields[end ^ 1] = field_from_cavity(guide[end], weight, rho)
+                        sent = field_from_cavity(guide[end], weights[end >> 1], rho[end >> 1])
+                        fields[end ^ 1] = sent
             found.lower[k], found.rounding[k] = bound
             found.variable[k], found.cut[k] = i, _cut(box.lo[i], box.hi[i], logits[i])
 
@@ -121,6 +118,7 @@ def _relax(
     The cavities come from belief propagation on the convex function that the bound is a tangent
     of. That is F, with a chord in place of the entropy that the shares take beyond c.
     """
+    (start, ends), (theta, c, edges, weights, rho) = terms.graph, terms.parameters
     lo, hi, size = box.lo, box.hi, len(box.lo)
     widths, excesses, chords = np.empty(size), np.empty(size), np.empty(size)
     for i in range(size):
@@ -130,35 +128,32 @@ def _relax(
         # The logit at which the entropy is parallel to its chord.
         chords[i] = min(max(fall / (q_hi - q_lo) if q_hi - q_lo > 1e-9 else 0.0, lo[i]), hi[i])
     for i in range(size):
-        excess = -terms.c[i]
-        for slot in range(terms.start[i], terms.start[i + 1]):
-            end = terms.ends[slot]
+        excess = -c[i]
+        for slot in range(start[i], start[i + 1]):
+            end = ends[slot]
             # A share costs less on a narrower box.
-            tilt = min(
-                max(widths[terms.variable_at[end ^ 1]] / widths[i], 1 / _MOST_TILT), _MOST_TILT
-            )
-            shares[end] = share(terms.bend[end >> 1], terms.rho[end >> 1], tilt)
+            tilt = min(max(widths[item(edges, end ^ 1)] / widths[i], 1 / _MOST_TILT), _MOST_TILT)
+            shares[end] = share(terms.bend[end >> 1], rho[end >> 1], tilt)
             excess += shares[end]
         excesses[i] = max(excess, 0.0)
         if math.isinf(chords[i]):
             chords[i] = 0.0
     for _ in range(_MESSAGE_SWEEPS):
         for i in range(size):
-            total = terms.theta[i] + excesses[i] * chords[i]
-            for slot in range(terms.start[i], terms.start[i + 1]):
-                total += fields[terms.ends[slot]]
-            logits[i] = min(max(total / max(terms.c[i] + excesses[i], 1e-9), lo[i]), hi[i])
-            for slot in range(terms.start[i], terms.start[i + 1]):
-                end = terms.ends[slot]
-                weight, rho = terms.weights[end >> 1], terms.rho[end >> 1]
-                cavities[end] = logits[i] - fields[end] / rho
-                fields[end ^ 1] = field_from_cavity(cavities[end], weight, rho)
+            total = theta[i] + excesses[i] * chords[i]
+            for slot in range(start[i], start[i + 1]):
+                total += fields[ends[slot]]
+            logits[i] = min(max(total / max(c[i] + excesses[i], 1e-9), lo[i]), hi[i])
+            for slot in range(start[i], start[i + 1]):
+                end = ends[slot]
+                cavities[end] = logits[i] - fields[end] / rho[end >> 1]
+                fields[end ^ 1] = field_from_cavity(cavities[end], weights[end >> 1], rho[end >> 1])
     worst, most = 0, -1.0
     for i in range(size):
         (q, p), (q_lo, p_lo) = probabilities(logits[i]), probabilities(lo[i])
         loss = excesses[i] * (entropy(q, p) - entropy(q_lo, p_lo) + chords[i] * (q - q_lo))
-        for slot in range(terms.start[i], terms.start[i + 1]):
-            loss += _WORTH_OF_WIDTH * terms.bend[terms.ends[slot] >> 1] * widths[i] ** 2
+        for slot in range(start[i], start[i + 1]):
+            loss += _WORTH_OF_WIDTH * terms.bend[ends[slot] >> 1] * widths[i] ** 2
         if loss > most:
             worst, most = i, loss
     return worst

@@ -17,8 +17,9 @@ from meshcut.arrays import Floats
 from meshcut.energy.beliefs import Beliefs
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import term_allowance
+from meshcut.local.messages import Messages
 from meshcut.local.newton import newton_iterates
-from meshcut.local.propagation import aligned, propagate_fields
+from meshcut.local.propagation import aligned
 from meshcut.model.graph import signed_forest
 from meshcut.runtime.budget import Budget, Status, Stopped
 from meshcut.solver.bound.fixed_point.convex import (
@@ -28,7 +29,7 @@ from meshcut.solver.bound.fixed_point.convex import (
 )
 from meshcut.solver.bound.fixed_point.one_sign import Ferromagnet, spin_fields
 from meshcut.solver.bound.on_a_box import prove_crude_bound
-from meshcut.solver.context import Context, Stalled
+from meshcut.solver.context import Context
 from meshcut.solver.polish import point_at
 from meshcut.solver.types import NO_BRACKET, Bound, Bracket
 
@@ -62,7 +63,7 @@ def brackets(problem: Problem, target: float, context: Context) -> Iterator[Brac
     if bracket and bracket.gap <= 4 * term_allowance(problem):
         raise Stopped(Status.PRECISION_LIMIT)
     if context.is_tree_reweighted:
-        raise Stalled("the descent on the convex free energy has stopped improving")
+        raise Stopped(Status.STALLED, "the descent on the convex free energy has stopped improving")
 
 
 def certify_convex(problem: Problem, epsilon: float, budget: Budget) -> Iterator[Bracket]:
@@ -166,9 +167,9 @@ def _neutral_messages(problem: Problem) -> Floats:
 
 def _start(problem: Problem, first: Floats, target: float, budget: Budget) -> tuple[Floats, bool]:
     """Return messages for Newton's method, and whether a few sweeps from `first` settled them."""
-    rho, tolerance = problem.rho[:, None], target / 8 / len(first)
-    swept, settled = propagate_fields(problem, rho * first, tolerance, _FIRST_SWEEPS, budget)
-    return swept / rho if settled else first, settled
+    messages = Messages(problem, problem.rho[:, None] * first)
+    settled = messages.settle(target / 8 / len(first), _FIRST_SWEEPS, budget)
+    return messages.fields / problem.rho[:, None] if settled else first, settled
 
 
 def _convex_steps(convex: Problem, target: float, budget: Budget) -> Iterator[_Step]:

@@ -4,11 +4,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import maximum_flow
 
-from meshcut.arrays import Flags, Floats, Ints
+from meshcut.arrays import Floats, Ints
 from meshcut.energy.problem import Problem
-from meshcut.model.graph import Adjacency
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.jit import kernel
+from meshcut.solver.reduce.leaves import peeled_ends
 
 # SciPy's flow takes 32-bit integers, and cannot be interrupted.
 _UNITS, _MOST_FLOWS, _MOST_EDGES_IN_A_FLOW = 2**29, 4, 100_000
@@ -17,11 +17,11 @@ _UNITS, _MOST_FLOWS, _MOST_EDGES_IN_A_FLOW = 2**29, 4, 100_000
 def find_split(problem: Problem, tolerance: float, budget: Budget) -> Floats | None:
     """Return each edge's share at its first end, or None if c falls over `tolerance` short."""
     rho, edges = problem.rho, problem.edges
-    shares = np.column_stack([rho, rho]) / 2
-    unpeeled = np.ones(len(edges), dtype=np.bool_)
-    _peel(problem.adjacency, edges.ravel(), problem.c.copy(), shares.ravel(), unpeeled)
-    in_core = np.flatnonzero(unpeeled)
-    core, first = edges[in_core], shares[:, 0]
+    first, everywhere = rho / 2, np.ones(edges.shape, dtype=np.bool_)
+    peeled = peeled_ends(problem.size, edges, everywhere[:, 0].copy(), everywhere)
+    _fill_leaves(edges.ravel(), rho, peeled, problem.c.copy(), first)
+    in_core = np.delete(np.arange(len(edges)), peeled >> 1)
+    core = edges[in_core]
     touched = np.bincount(core.ravel(), minlength=problem.size) > 0
     for flows in range(_MOST_FLOWS + 1):
         excess = problem.sum_at_variables(np.column_stack([first, rho - first])) - problem.c
@@ -42,26 +42,12 @@ def find_split(problem: Problem, tolerance: float, budget: Budget) -> Floats | N
 
 
 @kernel
-def _peel(
-    adjacency: Adjacency, variable_at: Ints, spare: Floats, shares: Floats, in_core: Flags
-) -> None:
-    """Let each leaf take all of its edge that it can, until no leaf is left."""
-    start, ends = adjacency
-    degree = start[1:] - start[:-1]
-    for i in range(len(degree)):
-        leaf = i
-        while degree[leaf] == 1:
-            slot = start[leaf]
-            while not in_core[ends[slot] >> 1]:
-                slot += 1
-            end = ends[slot]
-            rho = 2 * shares[end]
-            shares[end] = min(max(spare[leaf], 0.0), rho)
-            shares[end ^ 1] = rho - shares[end]
-            in_core[end >> 1], degree[leaf] = False, 0
-            leaf = variable_at[end ^ 1]
-            spare[leaf] -= shares[end ^ 1]
-            degree[leaf] -= 1
+def _fill_leaves(variable_at: Ints, rho: Floats, ends: Ints, spare: Floats, first: Floats) -> None:
+    """Let the leaf at each of these ends in turn take all of its edge that it can."""
+    for end in ends:
+        taken = min(max(spare[variable_at[end]], 0.0), rho[end >> 1])
+        spare[variable_at[end ^ 1]] -= rho[end >> 1] - taken
+        first[end >> 1] = rho[end >> 1] - taken if end & 1 else taken
 
 
 def _flow(edges: Ints, held: Floats, excess: Floats) -> tuple[Floats, float]:
