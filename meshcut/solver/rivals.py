@@ -21,10 +21,10 @@ def nearest_rival(
     problem: Problem, bracket: Bracket, tuning: Tuning, budget: Budget
 ) -> Rival | None:
     """Return the best of the bracket's rivals that is a distinct fixed point, and close in F."""
-    best, q = bracket.point, sigmoid(bracket.point.logits)
+    best = bracket.point
 
     def measured(point: Point) -> Rival | None:
-        apart = np.abs(sigmoid(point.logits) - q) > tuning.rival_distance
+        apart = np.abs(sigmoid(point.logits) - sigmoid(best.logits)) > tuning.rival_distance
         is_rival = apart.any() and point.energy - best.energy <= tuning.rival_nats
         return Rival(max(point.energy - best.energy, 0.0), int(apart.sum())) if is_rival else None
 

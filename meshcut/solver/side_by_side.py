@@ -4,14 +4,13 @@ The F of problems laid side by side is the sum of theirs. So its minimisers are 
 combination, and a box around those holds the minimisers of each.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
 
 from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats, Ints
 from meshcut.energy.edge import add_compensated
-from meshcut.energy.evaluate import energy_terms
+from meshcut.energy.evaluate import edge_fields, energy_terms, sigmoid
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import term_allowances
 from meshcut.local.messages import Messages
@@ -22,9 +21,12 @@ from meshcut.solver.bound.on_a_box import extreme_corners
 from meshcut.solver.context import Context
 from meshcut.solver.pipeline import narrowing_boxes
 from meshcut.solver.reduce.detach import prove_detachment
-from meshcut.solver.rivals import nearest_rival
+from meshcut.solver.rivals import Rival
 from meshcut.solver.run import Ending
+from meshcut.solver.tuning import Tuning
 from meshcut.solver.types import Box, Bracket, Point
+
+_DONE = Status.PRECISION_LIMIT  # which a report shows only if rounding then opens the gap
 
 
 class _Union:
@@ -34,8 +36,8 @@ class _Union:
         sizes, edge_counts = np.array([(each.size, len(each.edges)) for each in members]).T
         arrays = zip(*(each.parameters for each in members), strict=True)
         theta, c, edges, weights, rho = map(np.concatenate, arrays)
-        self._starts = np.append(0, np.cumsum(sizes))
-        edges += np.repeat(self._starts[:-1], edge_counts)[:, None]
+        self.starts = np.append(0, np.cumsum(sizes))
+        edges += np.repeat(self.starts[:-1], edge_counts)[:, None]
         self.problem = Problem(theta, c, edges, weights, rho)
         self.owner = np.repeat(np.arange(len(members)), sizes)  # of each variable
         self._term_owner = np.append(self.owner, self.owner[edges[:, 0]])
@@ -57,8 +59,11 @@ class _Union:
         totals = _sums(-self._offsets, self.owner, detachment.constants)
         return totals - 4 * UNIT_ROUNDOFF * np.abs(totals)
 
-    def points(self, logits: Floats, energies: Floats) -> Iterator[Point]:
-        return map(Point, energies.tolist(), np.split(logits, self._starts[1:-1]))
+    def settled(self, fields: Floats, tolerance: float, budget: Budget) -> tuple[Floats, Flags]:
+        """Run belief propagation. Return the logits, and which members have come to rest."""
+        messages, stale = Messages(self.problem, fields), np.ones(len(self.owner), np.bool_)
+        messages.settle(tolerance, 200, budget, stale=stale)
+        return aligned(self.problem, messages.logits()), self.totals(stale) == 0
 
 
 @kernel
@@ -93,21 +98,41 @@ def search_side_by_side(
                 break
     assert first is not None  # the envelope gives a box under any limit
     with context.phase("polish"):
-        messages, stale = Messages(union.problem, box.middle_fields), np.ones(len(box.lo), bool)
-        messages.settle(1e-11, 200, polishing, stale=stale)
-        logits, is_settled = aligned(union.problem, messages.logits()), union.totals(stale) == 0
+        logits, is_settled = union.settled(box.middle_fields, 1e-11, polishing)
         polished = union.energies(logits)
         is_better = polished <= energies + union.totals(term_allowances(union.problem)) / 64
         logits = np.where(is_better[union.owner], logits, guess.logits)
         energies = np.where(is_better, polished, energies)
         is_done = is_settled & is_better & (energies - bounds <= targets)
-    points, endings = union.points(logits, energies), []
-    corners = extreme_corners(union.problem, first.lo, first.hi)
-    rivals = zip(*(union.points(at, union.energies(at)) for at in corners), strict=True)
-    for k, bracket in enumerate(map(Bracket, points, bounds.tolist(), rivals)):
-        if is_done[k]:
-            rival = nearest_rival(problems[k], bracket, context.tuning, polishing)
-            endings.append(Ending(bracket, rival=rival))
-        else:
-            endings.append(Ending(bracket, Status.TIME_LIMIT))
-    return endings
+        best = np.where(is_done, energies, -np.inf)
+        rivals = _nearest_rivals(union, first, logits, best, context.tuning, polishing)
+    points = map(Point, energies.tolist(), np.split(logits, union.starts[1:-1]))
+    return [
+        Ending(Bracket(point, lower), _DONE if done else Status.TIME_LIMIT, rival=rival)
+        for point, lower, done, rival in zip(points, bounds.tolist(), is_done, rivals, strict=True)
+    ]
+
+
+def _nearest_rivals(
+    union: _Union, first: Box, best: Floats, energies: Floats, tuning: Tuning, budget: Budget
+) -> list[Rival | None]:
+    """Do for every member what `nearest_rival` does, with the corners of the first box."""
+    problem, q = union.problem, sigmoid(best)
+
+    def measured(logits: Floats) -> tuple[Floats, Floats]:
+        """Return each member's excess of F, infinite if it is no rival, and how many differ."""
+        apart = union.totals(np.abs(sigmoid(logits) - q) > tuning.rival_distance)
+        excess = np.maximum(union.energies(logits) - energies, 0) if apart.any() else apart
+        return np.where((apart > 0) & (excess <= tuning.rival_nats), excess, np.inf), apart
+
+    low, high = extreme_corners(problem, first.lo, first.hi)
+    below, above = measured(low)[0], measured(high)[0]
+    has_one = np.minimum(below, above) < np.inf
+    if not has_one.any():
+        return [None] * len(energies)
+    start = np.where(has_one[union.owner], np.where((below < above)[union.owner], low, high), best)
+    logits, is_settled = union.settled(edge_fields(problem, start), 1e-5, budget)
+    return [
+        Rival(float(excess), int(apart)) if is_rival and excess < np.inf else None
+        for excess, apart, is_rival in zip(*measured(logits), has_one & is_settled, strict=True)
+    ]
