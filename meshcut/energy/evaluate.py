@@ -11,6 +11,8 @@ from meshcut.energy.problem import Problem, Reduction
 from meshcut.runtime.jit import in_place, kernel
 from meshcut.runtime.threads import by_rows
 
+_Kernel = Callable[..., None]
+
 
 def sigmoid(logits: Floats) -> Floats:
     odds = np.exp(-np.abs(logits))
@@ -43,10 +45,10 @@ def energy(problem: Problem, logits: Floats) -> float:
 
 def energy_terms(problem: Problem, logits: Floats) -> Floats:
     """Return F's term for each variable, and then for each edge."""
-    marginals = _marginals(logits)
-    _, q, _, entropy = marginals.T
-    at_edges = _at_edges(_energies, 1, problem, marginals)
-    return np.concatenate([-problem.theta * q - problem.c * entropy, at_edges.ravel()])
+    terms, marginals = np.empty(problem.size + len(problem.edges)), _marginals(logits)
+    terms[: problem.size] = -problem.theta * marginals[:, 1] - problem.c * marginals[:, 3]
+    _at_edges(_energies, problem, marginals, terms[problem.size :].reshape(-1, 1))
+    return terms
 
 
 @kernel
@@ -59,7 +61,8 @@ def compensated_sum(total: float, terms: Floats) -> float:
 
 def pair_tables(problem: Problem, logits: Floats) -> Floats:
     """Return the edge tables, indexed [edge, state of its first variable, state of its second]."""
-    return _at_edges(_tables, 4, problem, _marginals(logits)).reshape(-1, 2, 2)
+    rows = np.empty((len(problem.edges), 4))
+    return _at_edges(_tables, problem, _marginals(logits), rows).reshape(-1, 2, 2)
 
 
 def all_marginals(reduction: Reduction, logits: Floats) -> tuple[Floats, Floats]:
@@ -70,7 +73,7 @@ def all_marginals(reduction: Reduction, logits: Floats) -> tuple[Floats, Floats]
 
 def edge_fields(problem: Problem, logits: Floats) -> Floats:
     """Return the field ρ·m that each edge puts on its first and on its second variable."""
-    return _at_edges(_fields, 2, problem, _marginals(logits))
+    return _at_edges(_fields, problem, _marginals(logits), np.empty(problem.edges.shape))
 
 
 def energy_gradient(problem: Problem, logits: Floats) -> Floats:
@@ -81,31 +84,33 @@ def energy_gradient(problem: Problem, logits: Floats) -> Floats:
 
 def scaled_hessian(problem: Problem, logits: Floats) -> tuple[Floats, Floats]:
     """√v_i H_ij √v_j with v = q(1 − q), at finite logits: the diagonal, and one entry an edge."""
-    along, across = _at_edges(_hessians, 2, problem, _marginals(logits)).T
+    along, across = _at_edges(
+        _hessians, problem, _marginals(logits), np.empty(problem.edges.shape)
+    ).T
     return problem.c + problem.sum_at_variables(along), across
 
 
 def _marginals(logits: Floats) -> Floats:
     """Return each variable's `edge.Marginal` as a row, so that its edges can share the work."""
     rows = np.empty((len(logits), 4))
-    by_rows(_fill_marginals, (logits.astype(np.float64), rows))
+    rows[:, 0] = logits
+    by_rows(_fill_marginals, (rows,))
     return rows
 
 
 @in_place
-def _fill_marginals(logits: Floats, rows: Floats) -> None:
-    for i in range(len(logits)):
-        rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3] = edge.marginal(logits[i])
+def _fill_marginals(rows: Floats) -> None:
+    for i in range(len(rows)):
+        _, rows[i, 1], rows[i, 2], rows[i, 3] = edge.marginal(rows[i, 0])
 
 
-def _at_edges(fill: Callable[..., None], width: int, problem: Problem, marginals: Floats) -> Floats:
-    """Return a row of `width` numbers for each edge, from one of the kernels below."""
-    rows = np.empty((len(problem.edges), width))
+def _at_edges(fill: _Kernel, problem: Problem, marginals: Floats, rows: Floats) -> Floats:
+    """Fill a row for each edge by one of the kernels below, and return the rows."""
     by_rows(fill, (problem.edges, problem.weights, problem.rho, rows), marginals)
     return rows
 
 
-def _kernel_of(edge_formula: Callable[..., tuple[float, ...]]) -> Callable[..., None]:
+def _kernel_of(edge_formula: Callable[..., tuple[float, ...]]) -> _Kernel:
     """Return a kernel that writes the formula's results for each edge into its row."""
 
     def fill(edges: Ints, weights: Floats, rho: Floats, rows: Floats, marginals: Floats) -> None:

@@ -58,20 +58,20 @@ def halves(nodes: Floats, size: int, variables: Ints, cuts: Floats) -> Floats:
     return children
 
 
-def examine(terms: Terms, nodes: Floats, upper: float, guide: Floats) -> Findings:
+def examine(terms: Terms, nodes: Floats, upper: float, guides: Floats) -> Findings:
     """Narrow each node in place, keeping any minimiser at which F is at most `upper`.
 
-    `guide` is empty, or has cavities to try besides the node's own.
+    `guides` is empty, or has a row of cavities for each node to try besides its own.
     """
     lower, (rounding, cut) = np.full(len(nodes), np.inf), np.zeros((2, len(nodes)))
     logits = np.zeros((len(nodes), len(terms.interior)))
     found = Findings(lower, rounding, logits, np.zeros(len(nodes), dtype=np.int64), cut)
-    _examine(terms, nodes, upper, guide, found)
+    _examine(terms, nodes, upper, guides, found)
     return found
 
 
 @kernel
-def _examine(terms: Terms, nodes: Floats, upper: float, guide: Floats, found: Findings) -> None:
+def _examine(terms: Terms, nodes: Floats, upper: float, guides: Floats, found: Findings) -> None:
     theta, _, edges, weights, rho = terms.parameters
     n, m = len(theta), edges.size
     cavities, shares = np.empty(m), np.empty(m)
@@ -85,12 +85,12 @@ def _examine(terms: Terms, nodes: Floats, upper: float, guide: Floats, found: Fi
             logits, fields = found.logits[k], ranges[2 * m :]
             i = _relax(terms, box, fields, cavities, shares, logits)
             bound = prove_bound(terms, box, cavities, shares, upper)
-            if len(guide) and bound[0] < upper:
-                guided = prove_bound(terms, box, guide, shares, upper)
+            if len(guides) and bound[0] < upper:
+                guided = prove_bound(terms, box, guides[k], shares, upper)
                 if guided[0] > bound[0]:
                     bound = guided
                     for end in range(m):
-                        sent = field_from_cavity(guide[end], weights[end >> 1], rho[end >> 1])
+                        sent = field_from_cavity(guides[k, end], weights[end >> 1], rho[end >> 1])
                         fields[end ^ 1] = sent
             found.lower[k], found.rounding[k] = bound
             found.variable[k], found.cut[k] = i, _cut(box.lo[i], box.hi[i], logits[i])

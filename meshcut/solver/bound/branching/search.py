@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from meshcut.arrays import UNIT_ROUNDOFF, Floats
+from meshcut.energy.beliefs import Beliefs
 from meshcut.energy.evaluate import edge_fields
+from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import term_allowance
-from meshcut.local.newton import newton_iterates
+from meshcut.local.newton import message_slopes, newton_iterates
 from meshcut.local.propagation import aligned
 from meshcut.runtime.budget import Budget, Status, Stopped
 from meshcut.solver.bound.branching import nodes
@@ -30,6 +32,7 @@ _MOST_WORK_OF_A_NODE = 1_000_000  # a node cannot be interrupted
 _BYTES_PER_WORK = 64
 _ROOT_VISITS = 8
 _NEWTON_STEPS = 40
+_NEAR = 0.3  # in logits
 _MOST_WORK_FOR_NEWTON = 1_000  # of a node; branching cannot close a larger component anyway
 
 # A node that is still open: its bound, a tie-breaker, its row, and the variable and logit to cut.
@@ -40,7 +43,17 @@ class _Guide(NamedTuple):
     """The best fixed point so far, whose cavities bound every small box near it closely."""
 
     energy: float  # raised by how far it is from being fixed
-    cavities: Floats
+    beliefs: Beliefs
+
+    def cavities(self, problem: Problem, rows: Floats) -> Floats:
+        """Return them for each node, moved to first order into its box if that is near."""
+        logits, size = self.beliefs.logits, problem.size
+        moves = logits.clip(rows[:, :size], rows[:, size : 2 * size]) - logits
+        moves = (moves * (np.abs(moves) < _NEAR).all(axis=1, keepdims=True))[:, problem.edges]
+        # A rigid edge's slopes are 1, and would make these two equations singular.
+        slopes = 0.99 * message_slopes(problem, self.beliefs.cavities)
+        shifts = (moves - slopes * moves[..., ::-1]) / (1 - slopes * slopes[:, ::-1])
+        return (self.beliefs.cavities[:, ::-1] + shifts).reshape(len(rows), -1)
 
 
 class _Tree:
@@ -52,7 +65,7 @@ class _Tree:
         self.node_work = piece.problem.size + len(piece.problem.edges)
         self.leaves: list[_Leaf] = [(-math.inf, 0, nodes.root(piece.problem), 0, 0.0)]
         self.nodes = self._steps = 0
-        self._guide = _Guide(math.inf, np.empty(0))
+        self._guide: _Guide | None = None
         self.work, self._rounding = 0.0, 0.0
         self._allowance, rho = term_allowance(piece.problem), piece.problem.rho
         has_messages = piece.problem.is_interior.all() and ((rho > 0) & (rho < 1e9)).all()
@@ -74,15 +87,17 @@ class _Tree:
 
     def step(self, target: float, most_nodes: float, budget: Budget) -> None:
         """Split the lowest leaves. The root is first visited a few times, to settle its fields."""
-        parents, size = [heapq.heappop(self.leaves)], self.piece.problem.size
+        parents, problem = [heapq.heappop(self.leaves)], self.piece.problem
         pairs = min(most_nodes, _WORK_OF_A_STEP / self.node_work) // 2
         while len(parents) < pairs and self.is_open(target):
             parents.append(heapq.heappop(self.leaves))
         inherited, _, rows, variables, cuts = map(np.array, zip(*parents, strict=True))
         if self._steps >= _ROOT_VISITS:
-            rows, inherited = nodes.halves(rows, size, variables, cuts), inherited.repeat(2)
+            rows = nodes.halves(rows, problem.size, variables, cuts)
+            inherited = inherited.repeat(2)
         upper = self.best.energy
-        found = nodes.examine(self._terms, rows, upper, self._guide.cavities)
+        guides = self._guide.cavities(problem, rows) if self._guide else np.empty((0, 0))
+        found = nodes.examine(self._terms, rows, upper, guides)
         lowers = np.maximum(found.lower, inherited)
         for k in np.flatnonzero(lowers < upper).tolist():
             leaf = lowers.item(k), self.nodes + k, rows[k].copy()
@@ -105,7 +120,7 @@ class _Tree:
             self.work += 40 * self.node_work + 5 * _OVERHEAD_OF_A_STEP
         if now_and_then and self._suits_newton:
             self._seek_guide(nodes.fields_of(problem, node), budget)
-            if self._guide.energy > self.best.energy + 1e-6:
+            if self._guide and self._guide.energy > self.best.energy + 1e-6:
                 self._seek_guide(edge_fields(problem, self.best.logits), budget)
 
     def _seek_guide(self, fields: Floats, budget: Budget) -> None:
@@ -118,8 +133,8 @@ class _Tree:
                 break
         point = point_at(problem, aligned(problem, beliefs.logits))
         self.best = better(self.best, point)
-        if point.energy + residual < self._guide.energy:
-            self._guide = _Guide(point.energy + residual, beliefs.cavities[:, ::-1].flatten())
+        if self._guide is None or point.energy + residual < self._guide.energy:
+            self._guide = _Guide(point.energy + residual, beliefs)
 
 
 @dataclass(eq=False)

@@ -24,7 +24,7 @@ def node_on(problem, lo, hi):
 
 
 def examined(terms, row, upper, visits=5):
-    guides = np.random.default_rng(0).normal(size=(visits, len(terms.graph.ends)))
+    guides = np.random.default_rng(0).normal(size=(visits, len(row), len(terms.graph.ends)))
     return [nodes.examine(terms, row, upper, guide) for guide in guides]
 
 

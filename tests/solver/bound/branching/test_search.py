@@ -92,6 +92,24 @@ def test_seven_variables_with_strong_edges_are_certified(seed, strength):
     assert result.log_z == pytest.approx(-stiff_free_energy(model, result.marginals), abs=1e-6)
 
 
+@pytest.mark.parametrize("seed", [9, 10, 11])
+def test_seven_variables_tied_by_constraints_are_certified(seed):
+    rng, edges = np.random.default_rng(seed), np.column_stack(np.triu_indices(7, 1))
+    couplings = rng.uniform(-1.25, 1.25, len(edges))
+    model, rng = (
+        Model.from_ising(rng.uniform(-1, 1, 7), edges, couplings),
+        np.random.default_rng(seed),
+    )
+    allowed = rng.integers(0, 2, 7)
+    for i, j in edges.tolist():
+        if i and rng.random() < 0.7:
+            state = int(rng.integers(2))
+            model = model.forbid([(i, j)], (state, state ^ 1 ^ int(allowed[i] ^ allowed[j])))
+    result = solve(model)
+    assert result.status == "certified"
+    assert all(upper >= result.log_z for _, upper in result.stats.history)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_no_round_on_strong_edges_passes_a_dense_search(seed):
     model = random_model(seed, 4, "mixed", [30, 300][seed % 2], density=1)
@@ -131,6 +149,11 @@ def test_a_bad_limit_is_refused(limit):
 def test_the_default_gives_up_early_on_a_hopeless_model(examined):
     result = solve(mixed(nx.grid_2d_graph(12, 12), 12, 0), 1e-3)
     assert result.status == "stalled" and 0 < sum(examined) < 5000
+
+
+def test_the_default_gives_up_when_its_bound_stands_just_under_that_of_the_mesh(examined):
+    result = solve(mixed(nx.grid_2d_graph(10, 10), 40, 0), 1e-3)
+    assert result.status == "stalled" and 0 < sum(examined) < 1500
 
 
 def test_components_branch_apart_and_repeat_on_any_executor():
