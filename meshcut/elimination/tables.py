@@ -56,7 +56,7 @@ def packed(index: int, mask: int) -> int:
     return result
 
 
-@in_place
+@kernel
 def exchange(table: Floats, part: Floats, mask: int, low: Ints, inward: bool) -> None:
     """Add a table on the mask's bits to each entry (inward), or each entry to that table."""
     block = min(len(table), _BLOCK)
