@@ -1,5 +1,7 @@
 """Linear systems with one unknown a variable, and two entries an edge."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
@@ -20,14 +22,11 @@ class GraphSystem:
     """Unsymmetric linear systems on the graph, solved in predictable time and memory."""
 
     def __init__(self, problem: Problem, budget: Budget, spare_memory: float) -> None:
-        self._budget = budget
-        self._start, self._ends = problem.adjacency
-        self._neighbours = problem.edges.ravel()[self._ends ^ 1]
+        self._problem, self._budget = problem, budget
         budget.check()
         pattern = self._off_diagonal(np.ones(problem.edges.shape))
         self._order = reverse_cuthill_mckee(pattern, symmetric_mode=True)
-        self._rank = np.empty(problem.size, dtype=np.int64)
-        self._rank[self._order] = np.arange(problem.size)
+        self._rank = np.argsort(self._order)
         self._ranked_edges = self._rank[problem.edges]
         self._width = int(np.abs(np.diff(self._ranked_edges)).max(initial=0))
         work = problem.size * self._width**2
@@ -46,9 +45,9 @@ class GraphSystem:
         return np.where(np.abs(solution) < _LARGEST_SOLUTION, solution, 0.0)
 
     def _off_diagonal(self, at_ends: Floats) -> sparse.csr_array:
-        size = len(self._start) - 1
-        entries = at_ends.ravel()[self._ends]
-        return sparse.csr_array((entries, self._neighbours, self._start), shape=(size, size))
+        (start, ends), size = self._problem.adjacency, self._problem.size
+        columns = self._problem.edges.ravel()[ends ^ 1]
+        return sparse.csr_array((at_ends.ravel()[ends], columns, start), shape=(size, size))
 
     def _iterate(self, diagonal: Floats, at_ends: Floats, right: Floats) -> tuple[Floats, bool]:
         with np.errstate(all="ignore"):
@@ -68,10 +67,7 @@ class GraphSystem:
         band = np.zeros((2 * width + 1, len(diagonal)))
         band[width] = diagonal[self._order]
         band[width + rows - columns, columns] = at_ends
-        try:
-            ranked = linalg.solve_banded(
-                (width, width), band, right[self._order], check_finite=False
-            )
-        except linalg.LinAlgError:
-            return np.zeros_like(right)  # the step then fits badly, and the damping rises
-        return ranked[self._rank]
+        with suppress(linalg.LinAlgError):
+            ranked = right[self._order]
+            return linalg.solve_banded((width, width), band, ranked, check_finite=False)[self._rank]
+        return np.zeros_like(right)  # the step then fits badly, and the damping rises

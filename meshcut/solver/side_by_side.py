@@ -4,19 +4,19 @@ The F of problems laid side by side is the sum of theirs. So its minimisers are 
 combination, and a box around those holds the minimisers of each.
 """
 
+import math
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 
-from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats, Ints
-from meshcut.energy.edge import add_compensated
+from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats, starts
 from meshcut.energy.evaluate import edge_fields, energy_terms, sigmoid
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import term_allowances
 from meshcut.local.messages import Messages
 from meshcut.local.propagation import aligned
 from meshcut.runtime.budget import Budget, Status, Stopped
-from meshcut.runtime.jit import kernel
 from meshcut.solver.bound.on_a_box import extreme_corners
 from meshcut.solver.context import Context
 from meshcut.solver.pipeline import narrowing_boxes
@@ -36,19 +36,25 @@ class _Union:
         sizes, edge_counts = np.array([(each.size, len(each.edges)) for each in members]).T
         arrays = zip(*(each.parameters for each in members), strict=True)
         theta, c, edges, weights, rho = map(np.concatenate, arrays)
-        self.starts = np.append(0, np.cumsum(sizes))
+        self.starts, self._term_starts = starts(sizes), starts(1 + sizes + edge_counts).tolist()
         edges += np.repeat(self.starts[:-1], edge_counts)[:, None]
         self.problem = Problem(theta, c, edges, weights, rho)
         self.owner = np.repeat(np.arange(len(members)), sizes)  # of each variable
-        self._term_owner = np.append(self.owner, self.owner[edges[:, 0]])
+        owners = np.r_[: len(members), self.owner, self.owner[edges[:, 0]]]
+        self._by_owner = np.argsort(owners, kind="stable")
         self._offsets = np.array([each.offset for each in members], dtype=np.float64)
 
     def totals(self, at_variables: Floats | Flags) -> Floats:
         return np.bincount(self.owner, at_variables, len(self._offsets)).astype(np.float64)
 
     def energies(self, logits: Floats) -> Floats:
-        """Return each member's F, summed as `evaluate.energy` would sum it."""
-        return _sums(-self._offsets, self._term_owner, energy_terms(self.problem, logits))
+        """Return each member's F."""
+        return self._sums(energy_terms(self.problem, logits))
+
+    def _sums(self, terms: Floats) -> Floats:
+        """Add up each member's terms at variables and edges, less its offset, with one rounding."""
+        ordered = np.append(-self._offsets, terms)[self._by_owner].data
+        return np.array([math.fsum(ordered[a:b]) for a, b in pairwise(self._term_starts)])
 
     def prove_bounds(self, box: Box, guess: Point) -> Floats:
         """Detach every variable, and do for each member what `Detachment.prove_total` does.
@@ -56,7 +62,7 @@ class _Union:
         A constant has its own rounding taken off, so no member pays for the size of another.
         """
         detachment = prove_detachment(self.problem, box, guess, np.zeros(len(self.owner), np.bool_))
-        totals = _sums(-self._offsets, self.owner, detachment.constants)
+        totals = self._sums(np.append(detachment.constants, np.zeros(len(self.problem.edges))))
         return totals - 4 * UNIT_ROUNDOFF * np.abs(totals)
 
     def settled(self, fields: Floats, tolerance: float, budget: Budget) -> tuple[Floats, Flags]:
@@ -64,19 +70,6 @@ class _Union:
         messages, stale = Messages(self.problem, fields), np.ones(len(self.owner), np.bool_)
         messages.settle(tolerance, 200, budget, stale=stale)
         return aligned(self.problem, messages.logits()), self.totals(stale) == 0
-
-
-@kernel
-def _sums(firsts: Floats, owner: Ints, terms: Floats) -> Floats:
-    """Add each term to its owner's first value, in compensated sums."""
-    totals, lost = firsts.copy(), np.zeros(len(firsts))
-    for k in range(len(terms)):
-        totals[owner[k]], lost[owner[k]] = add_compensated(
-            totals[owner[k]], lost[owner[k]], terms[k]
-        )
-    for k in range(len(totals)):
-        totals[k] += lost[k]
-    return totals
 
 
 def search_side_by_side(

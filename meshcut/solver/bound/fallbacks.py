@@ -69,5 +69,5 @@ def _find(problem: Problem, budget: Budget) -> Bracket:
         with suppress(Stopped, MemoryError):
             budget.check()
             for bracket in by_trees(problem, 1e-8, budget):
-                found = found.merged(Bracket(lower=bracket.lower))
+                found = found.merged(bracket)
     return found

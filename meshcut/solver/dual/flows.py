@@ -14,7 +14,7 @@ from meshcut.model.graph import Adjacency
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.jit import in_place
 
-_NEGLIGIBLE = 1e-7  # nats
+NEGLIGIBLE = 1e-7  # nats
 
 
 class Flow:
@@ -49,7 +49,7 @@ class Flow:
         problem, limits = self._problem, np.maximum(share * self._capacities, np.abs(self._flows))
         room = np.column_stack([limits - self._flows, limits + self._flows])
         excess, scratch = self.excess + bonus, tuple(np.empty((2, problem.size), dtype=np.int64))
-        while _push_and_relabel(
+        while push_and_relabel(
             problem.adjacency, problem.edges.ravel(), room.ravel(), excess, *scratch
         ):
             budget.check()
@@ -58,7 +58,7 @@ class Flow:
 
 
 @in_place
-def _push_and_relabel(
+def push_and_relabel(
     graph: Adjacency, variable_at: Ints, room: Floats, excess: Floats, height: Ints, queue: Ints
 ) -> bool:
     """Measure each variable's distance from a shortage, and push excess downhill for a while.
@@ -67,7 +67,7 @@ def _push_and_relabel(
     """
     (start, ends), size, count = graph, len(excess), 0
     for i in range(size):
-        height[i] = 0 if excess[i] < -_NEGLIGIBLE else size
+        height[i] = 0 if excess[i] < -NEGLIGIBLE else size
         if height[i] == 0:
             queue[count], count = i, count + 1
     visited = 0
@@ -75,31 +75,31 @@ def _push_and_relabel(
         i, visited = queue[visited], visited + 1
         for slot in range(start[i], start[i + 1]):
             j = variable_at[ends[slot] ^ 1]
-            if height[j] == size and room[ends[slot] ^ 1] > _NEGLIGIBLE:
+            if height[j] == size and room[ends[slot] ^ 1] > NEGLIGIBLE:
                 height[j], queue[count], count = height[i] + 1, j, count + 1
     # The queue now becomes a ring of the variables that have excess, the highest first.
     head = waiting = work = 0
     for k in range(count):
-        if excess[queue[k]] > _NEGLIGIBLE:
+        if excess[queue[k]] > NEGLIGIBLE:
             queue[waiting], waiting = queue[k], waiting + 1
     for k in range(waiting // 2):
         queue[k], queue[waiting - 1 - k] = queue[waiting - 1 - k], queue[k]
     while waiting and work <= len(ends):
         i, head, waiting = queue[head], (head + 1 if head + 1 < size else 0), waiting - 1
-        while excess[i] > _NEGLIGIBLE and height[i] < size:
+        while excess[i] > NEGLIGIBLE and height[i] < size:
             lowest, work = size, work + 1 + start[i + 1] - start[i]
             for slot in range(start[i], start[i + 1]):
                 end = ends[slot]
                 j = variable_at[end ^ 1]
-                if room[end] > _NEGLIGIBLE and height[j] >= height[i]:
+                if room[end] > NEGLIGIBLE and height[j] >= height[i]:
                     lowest = min(lowest, height[j])
-                elif room[end] > _NEGLIGIBLE and excess[i] > 0:
+                elif room[end] > NEGLIGIBLE and excess[i] > 0:
                     amount = min(room[end], excess[i])
-                    if excess[j] <= _NEGLIGIBLE < excess[j] + amount:
+                    if excess[j] <= NEGLIGIBLE < excess[j] + amount:
                         tail = head + waiting
                         queue[tail - size if tail >= size else tail], waiting = j, waiting + 1
                     room[end], room[end ^ 1] = room[end] - amount, room[end ^ 1] + amount
                     excess[i], excess[j] = excess[i] - amount, excess[j] + amount
-            if excess[i] > _NEGLIGIBLE:
+            if excess[i] > NEGLIGIBLE:
                 height[i] = min(lowest + 1, size)
     return work > 0

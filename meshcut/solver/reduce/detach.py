@@ -82,13 +82,11 @@ def prove_detachment(problem: Problem, box: Box, guess: Point, is_open: Flags) -
         theta += cut.sum_at_variables(fields)
         constants += cut.sum_at_variables(heights / 2)
         # Those two sums are plain ones, whose error grows with the degree.
-        terms = np.abs(cut.weights) + np.where(np.isinf(cut.rho), 0.0, np.abs(cut.rho))
-        sizes += cut.sum_at_variables(terms) * (2 + np.diff(problem.adjacency.start) / 8)
-    shared = _Shared(
-        problem.adjacency, problem.parameters, is_plain & ~is_kept, is_open, logits, guess.fields
-    )
-    rows = np.arange(problem.size), box.lo, box.hi, theta, constants, sizes
-    by_rows(_detach, rows, shared)
+        sums = np.abs(cut.weights) + np.where(np.isinf(cut.rho), 0.0, np.abs(cut.rho))
+        sizes += cut.sum_at_variables(sums) * (2 + np.diff(problem.adjacency.start) / 8)
+    is_cut, terms = is_plain & ~is_kept, problem.parameters
+    shared = _Shared(problem.adjacency, terms, is_cut, is_open, box[:2], logits, guess.fields)
+    by_rows(_detach, (np.arange(problem.size), theta, constants, sizes), shared)
     constants -= _ROUNDINGS_PER_TERM * UNIT_ROUNDOFF * sizes
     variables, edges = np.flatnonzero(is_open), np.flatnonzero(is_kept)
     rest = replace(problem, theta=theta, offset=0.0).part(is_open, edges)
@@ -127,6 +125,7 @@ class _Shared(NamedTuple):
     terms: Parameters
     is_cut: Flags  # the edges that have a settled end and their own entropy
     is_open: Flags
+    ranges: tuple[Floats, Floats]
     logits: Floats  # with the fields, the guess
     fields: Floats
 
@@ -156,13 +155,7 @@ def own_term(logit: float, field: float, excess: float) -> float:
 
 @in_place
 def _detach(
-    variables: Ints,
-    lo: Floats,
-    hi: Floats,
-    theta: Floats,
-    constants: Floats,
-    sizes: Floats,
-    shared: _Shared,
+    variables: Ints, theta: Floats, constants: Floats, sizes: Floats, shared: _Shared
 ) -> None:
     """Move each variable's share of the cut edges into its θ, its constant and its size."""
     (start, ends), (_, c, edges, weights, rho) = shared.graph, shared.terms
@@ -189,7 +182,7 @@ def _detach(
         sizes[row] += size + abs(theta[row]) + abs(c[i])
         theta[row], concavity, least = field[0] + field[1], excess[0] + excess[1], 0.0
         if not shared.is_open[i]:
-            low, high = lo[row], hi[row]
+            low, high = shared.ranges[0][i], shared.ranges[1][i]
             if concavity < 0:  # a convex term is least at one point, and a concave one at an end
                 low = high = min(max(-theta[row] / concavity, low), high)
             least = min(own_term(low, theta[row], concavity), own_term(high, theta[row], concavity))

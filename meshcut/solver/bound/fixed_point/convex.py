@@ -17,7 +17,7 @@ from meshcut.energy.problem import Parameters, Problem
 from meshcut.runtime.jit import kernel
 from meshcut.solver.types import Bound
 
-ROUNDINGS_PER_TERM = 24
+_ROUNDINGS_PER_TERM = 24
 
 
 def prove_covering(problem: Problem, first_shares: Floats, least_c: float) -> Problem:
@@ -38,7 +38,7 @@ def prove_message_bound(problem: Problem, beliefs: Beliefs) -> tuple[Bound, floa
     It is a lower bound on min F, from any messages, *if* c covers some split of ρ.
     """
     log_z, size = _log_z_bound(problem.parameters, problem.offset, beliefs)
-    rounding = ROUNDINGS_PER_TERM * UNIT_ROUNDOFF * size
+    rounding = _ROUNDINGS_PER_TERM * UNIT_ROUNDOFF * size
     return Bound(-log_z - rounding), rounding
 
 

@@ -22,12 +22,9 @@ from meshcut.local.newton import newton_iterates
 from meshcut.local.propagation import aligned
 from meshcut.model.graph import signed_forest
 from meshcut.runtime.budget import Budget, Status, Stopped
-from meshcut.solver.bound.fixed_point.convex import (
-    ROUNDINGS_PER_TERM,
-    prove_covering,
-    prove_message_bound,
-)
+from meshcut.solver.bound.fixed_point.convex import prove_covering, prove_message_bound
 from meshcut.solver.bound.fixed_point.one_sign import Ferromagnet, spin_fields
+from meshcut.solver.bound.fixed_point.split import find_split
 from meshcut.solver.bound.on_a_box import prove_crude_bound
 from meshcut.solver.context import Context
 from meshcut.solver.polish import point_at
@@ -78,9 +75,6 @@ def by_convexity(problem: Problem, target: float, budget: Budget) -> Iterator[Br
     rho = problem.rho if joined.all() else problem.rho[joined]
     if not (len(rho) and rho.sum() <= problem.c.sum() + target and rho.min() > 0):
         return None
-    # The import is deferred, because SciPy's solvers are slow to load.
-    from meshcut.solver.bound.fixed_point.split import find_split
-
     coupled = _without_idle_edges(problem)
     if _is_bethe_forest(coupled):
         return None
@@ -97,11 +91,7 @@ def by_trees(problem: Problem, target: float, budget: Budget) -> Iterator[Bracke
 
     if not (problem.rho > 0).all():
         return iter(())
-    reserve = budget.seconds_left / 2
-
-    def must_stop() -> object:
-        return budget.stop_reason() or budget.seconds_left < reserve
-
+    must_stop = budget.share(budget.seconds_left / 2).stop_reason
     rho = np.minimum(problem.rho, edge_probabilities(problem.size, problem.edges, 0, must_stop))
     convex = replace(problem, c=np.maximum(problem.c, 1.0), rho=rho)
     return (Bracket(lower=bracket.lower) for bracket in certify_convex(convex, target, budget))
@@ -223,7 +213,7 @@ def _brackets(problem: Problem, steps: Iterator[_Step], target: float) -> Iterat
     for logits, lower, rounding, residual in steps:
         # Where F cannot tell two points apart, the later one has the better small marginals.
         found = Bracket(point_at(problem, aligned(problem, logits)), lower)
-        best = best.merged(found, slack=rounding / ROUNDINGS_PER_TERM)
+        best = best.merged(found, slack=rounding / 24)
         yield best
         gap = best.gap
         idle_steps += 1
