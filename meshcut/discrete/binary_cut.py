@@ -7,10 +7,9 @@ import numpy as np
 
 from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats, Ints, frozen
 from meshcut.discrete import flow
-from meshcut.errors import LimitError
 from meshcut.model.core import UNOBSERVED
 from meshcut.model.potential import Potential
-from meshcut.runtime.budget import Budget, describe_bytes
+from meshcut.runtime.budget import Budget
 from meshcut.runtime.jit import kernel
 
 _BYTES_TO_BUILD = 100  # for each variable and each edge
@@ -116,8 +115,4 @@ def _split_edges(terms: tuple[Any, ...], order: Ints, gains: Floats, arcs: flow.
 def _require_room(nodes: int, arcs: int, budget: Budget) -> None:
     needed = flow.BYTES_PER_NODE * nodes + flow.BYTES_PER_ARC * arcs
     needed += _BYTES_TO_BUILD * (nodes + arcs)
-    if needed > budget.memory or arcs > flow.MOST_ARCS or nodes > flow.MOST_NODES:
-        raise LimitError(
-            f"the cut's {arcs:.3g} arcs need {describe_bytes(needed)}, and the memory limit is "
-            f"{describe_bytes(budget.memory)}; raise memory_limit, or use a smaller model"
-        )
+    flow.require_room(nodes, arcs, needed, budget, "use a smaller model")

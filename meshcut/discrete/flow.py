@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from meshcut.arrays import Flags, Floats
 from meshcut.discrete.pymaxflow import run_cut
-from meshcut.runtime.budget import Budget
+from meshcut.errors import LimitError
+from meshcut.runtime.budget import Budget, describe_bytes
 from meshcut.runtime.child import Child
 
 MOST_NODES = 2**31 - 1
@@ -47,8 +48,7 @@ class Arcs(NamedTuple):
         return cls(tails, heads, np.empty(count), np.empty(count))
 
     def part(self, first: int, end: int) -> "Arcs":
-        span = slice(first, end)
-        return Arcs(self.tails[span], self.heads[span], self.forward[span], self.backward[span])
+        return Arcs._make(array[first:end] for array in self)
 
 
 class Network(NamedTuple):
@@ -125,6 +125,20 @@ class Cutter:
             self._keep_children = False
             while self._idle:
                 self._idle.pop().close()
+
+
+def require_room(nodes: int, arcs: int, size: float, budget: Budget, remedy: str) -> None:
+    """Refuse a graph that PyMaxflow cannot address, or whose `size` in bytes is over the limit."""
+    if nodes > MOST_NODES or arcs > MOST_ARCS:
+        raise LimitError(
+            f"the graph would have {nodes:.3g} points and {arcs:.3g} arcs, and PyMaxflow holds at "
+            f"most {MOST_ARCS:.3g} arcs; {remedy}"
+        )
+    if size > budget.memory:
+        raise LimitError(
+            f"the graph's {arcs:.3g} arcs need {describe_bytes(size)}, over the memory limit of "
+            f"{describe_bytes(budget.memory)}; raise memory_limit, or {remedy}"
+        )
 
 
 def prove_cut(network: Network, tolerance: float, cutter: Cutter, budget: Budget) -> Cut:

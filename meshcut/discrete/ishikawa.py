@@ -38,18 +38,18 @@ class GraphSize(NamedTuple):
 
 
 class _Columns(NamedTuple):
-    """Variable i has counts[i] labels, and its k-th from the bottom is bottom[i] + k · step[i]."""
+    """A mesh energy's tables, and the graph's column of nodes for each variable.
+
+    Variable i has counts[i] labels, and its k-th from the bottom is bottom[i] + k · step[i].
+    """
 
     counts: Ints
     bottom: Ints
     step: Ints
     node_start: Ints
     label_start: Ints
-
-
-class _Tables(NamedTuple):
     edges: Ints
-    start: Ints
+    table_start: Ints
     entries: NDArray[Any]
 
 
@@ -82,8 +82,8 @@ def minimise(
     """
     counts = energy.labels.counts
     bottom, step = np.where(flipped, counts - 1, 0), np.where(flipped, -1, 1)
-    columns = _Columns(counts, bottom, step, starts(counts - 1), energy.labels.start)
-    tables = _Tables(energy.edges, energy.table_start, energy.tables)
+    tables = energy.edges, energy.table_start, energy.tables
+    columns = _Columns(counts, bottom, step, starts(counts - 1), energy.labels.start, *tables)
     variable = np.repeat(np.arange(len(counts)), counts - 1)
     if not len(variable):
         return bottom, _lowered(energy.terms_at(bottom), 0.0)
@@ -91,7 +91,7 @@ def minimise(
     below = (energy.labels.start[:-1] + bottom)[variable] + step[variable] * rank
     costs = energy.unary[below + step[variable]] - energy.unary[below]
     sizes = np.abs(costs)
-    _add_shares(tables, columns, costs, sizes)
+    _add_shares(columns, costs, sizes)
     arc_count, dropped = graph_size(counts, energy.edges).arcs, np.zeros(1)
 
     def batches() -> Iterator[flow.Arcs]:
@@ -100,7 +100,7 @@ def minimise(
         arcs = flow.Arcs.empty(min(arc_count, flow.ARCS_PER_BATCH) + int(counts.max()))
         edge, row, dropped[0] = 0, 1, 0.0
         while edge < len(energy.edges):
-            edge, row, filled = _next_arcs(tables, columns, arcs, dropped, edge, row)
+            edge, row, filled = _next_arcs(columns, arcs, dropped, edge, row)
             if filled:
                 yield arcs.part(0, filled)
 
@@ -124,56 +124,56 @@ def _lowered(terms: Floats, allowance: float) -> float:
 
 
 @formula
-def _table_of(tables: _Tables, columns: _Columns, e: int) -> tuple[int, int, int]:
+def _table_of(columns: _Columns, e: int) -> tuple[int, int, int]:
     """Where edge e's entry for the two bottom labels is, and the strides to each end's next."""
-    i, j = tables.edges[e, 0], tables.edges[e, 1]
+    i, j = columns.edges[e, 0], columns.edges[e, 1]
     width = columns.label_start[j + 1] - columns.label_start[j]
-    corner = tables.start[e] + columns.bottom[i] * width + columns.bottom[j]
+    corner = columns.table_start[e] + columns.bottom[i] * width + columns.bottom[j]
     return corner, columns.step[i] * width, columns.step[j]
 
 
 @formula
-def _rise(tables: _Tables, at: int, stride: int) -> np.float64:
-    return np.float64(tables.entries[at]) - np.float64(tables.entries[at - stride])
+def _rise(columns: _Columns, at: int, stride: int) -> np.float64:
+    return np.float64(columns.entries[at]) - np.float64(columns.entries[at - stride])
 
 
 @kernel
-def _add_shares(tables: _Tables, columns: _Columns, costs: Floats, sizes: Floats) -> None:
+def _add_shares(columns: _Columns, costs: Floats, sizes: Floats) -> None:
     """Add to each node's cost the mean of its table's rises at the other end's extreme labels.
 
     `sizes` collects the sizes of those rises, which the node's rounding is in proportion to.
     """
-    for e in range(len(tables.edges)):
-        corner, down, across = _table_of(tables, columns, e)
+    for e in range(len(columns.edges)):
+        corner, down, across = _table_of(columns, e)
         for end, (own, other) in enumerate(((down, across), (across, down))):
-            i, j = tables.edges[e, end], tables.edges[e, 1 - end]
+            i, j = columns.edges[e, end], columns.edges[e, 1 - end]
             for k in range(1, columns.counts[i]):
                 at, node = corner + k * own, columns.node_start[i] + k - 1
-                first = _rise(tables, at, own)
-                last = _rise(tables, at + (columns.counts[j] - 1) * other, own)
+                first = _rise(columns, at, own)
+                last = _rise(columns, at + (columns.counts[j] - 1) * other, own)
                 costs[node] += (first + last) / 2
                 sizes[node] += abs(first) + abs(last)
 
 
 @kernel
 def _next_arcs(
-    tables: _Tables, columns: _Columns, arcs: flow.Arcs, dropped: Floats, e: int, k: int
+    columns: _Columns, arcs: flow.Arcs, dropped: Floats, e: int, k: int
 ) -> tuple[int, int, int]:
     """Fill a batch with arcs from row k of edge e on. Return the next edge and row, and the count.
 
     Rounding in a table can make a capacity negative. It is left out, and added to `dropped`.
     """
     filled, counts = 0, columns.counts
-    while e < len(tables.edges):
-        i, j = tables.edges[e, 0], tables.edges[e, 1]
-        corner, down, across = _table_of(tables, columns, e)
+    while e < len(columns.edges):
+        i, j = columns.edges[e, 0], columns.edges[e, 1]
+        corner, down, across = _table_of(columns, e)
         while k < counts[i]:
             if filled + counts[j] > len(arcs.forward):
                 return e, k, filled
             row = corner + k * down
-            rise = _rise(tables, row, down)
+            rise = _rise(columns, row, down)
             for column in range(1, counts[j]):
-                previous, rise = rise, _rise(tables, row + column * across, down)
+                previous, rise = rise, _rise(columns, row + column * across, down)
                 capacity = (previous - rise) / 2
                 if capacity <= 0:
                     dropped[0] -= capacity

@@ -117,26 +117,18 @@ def _log_table(logit_i: float, logit_j: float, w: float) -> Table:
 
 
 @formula
-def _cell_information(entry: float, excess: float, product: float) -> float:
-    return entry * math.log1p(excess / product) if product > 1e-290 else 0.0
-
-
-@formula
 def edge_energy(at_i: Marginal, at_j: Marginal, weight: float, rho: float) -> tuple[float]:
     """Return g = −W ξ + ρ I."""
     (_, q_i, p_i, entropy_i), (_, q_j, p_j, entropy_j), w = at_i, at_j, weight / rho
     if math.isinf(rho):
         return (-weight * q_i * q_j,)
-    m00, m01, m10, m11 = edge_table(at_i, at_j, weight, rho)
+    m00, m01, m10, m11 = table = edge_table(at_i, at_j, weight, rho)
     if abs(w) < 0.1:
         # A difference of entropies would lose the digits that a large ρ multiplies.
-        covariance = math.expm1(w) * m01 * m10
-        information = (
-            _cell_information(m00, covariance, p_i * p_j)
-            + _cell_information(m01, -covariance, p_i * q_j)
-            + _cell_information(m10, -covariance, q_i * p_j)
-            + _cell_information(m11, covariance, q_i * q_j)
-        )
+        covariance, information = math.expm1(w) * m01 * m10, 0.0
+        for cell, product in enumerate((p_i * p_j, p_i * q_j, q_i * p_j, q_i * q_j)):
+            excess = -covariance if 0 < cell < 3 else covariance
+            information += table[cell] * math.log1p(excess / product) if product > 1e-290 else 0.0
     else:
         information = simd.total(x_log_x(simd.of(m00, m01, m10, m11))) + (entropy_i + entropy_j)
     return (rho * information - weight * m11,)

@@ -63,13 +63,10 @@ def _obey(graph: _Neighbours, wanted: Ints, state: Ints, trail: Ints) -> None:
             while drawn < count and agrees:
                 i, drawn = trail[drawn], drawn + 1
                 for slot in range(graph.start[i], graph.start[i + 1]):
-                    j = graph.variable[slot]
-                    for theirs in range(2):
-                        if graph.forbidden[slot, state[i], theirs] and state[j] < 0:
-                            state[j], trail[count], count = 1 - theirs, j, count + 1
-                        agrees &= not (
-                            graph.forbidden[slot, state[i], theirs] and state[j] == theirs
-                        )
+                    j, forbidden = graph.variable[slot], graph.forbidden[slot, state[i]]
+                    if state[j] < 0 and (forbidden[0] or forbidden[1]):
+                        state[j], trail[count], count = forbidden[0], j, count + 1
+                    agrees &= state[j] < 0 or not forbidden[state[j]]
             for place in range(0 if agrees else count):
                 state[trail[place]] = -1
 

@@ -5,17 +5,11 @@ import os
 import pickle
 import signal
 import sys
-from collections.abc import Iterator
 from importlib import import_module
-from typing import Any
+from itertools import repeat
 
 READY = b"meshcut is ready\n"
 _SET_PARENT_DEATH_SIGNAL = 1
-
-
-def _received() -> Iterator[Any]:
-    while True:
-        yield pickle.load(sys.stdin.buffer)
 
 
 def serve() -> None:
@@ -30,7 +24,7 @@ def serve() -> None:
         replies.write(b"\n" + READY)
         try:
             replies.flush()
-            for function in (messages := _received()):
+            for function in (messages := map(pickle.load, repeat(sys.stdin.buffer))):
                 replies.write(pickle.dumps(function(messages)))
                 replies.flush()
         except Exception as error:

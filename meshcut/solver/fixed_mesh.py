@@ -7,18 +7,17 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meshcut.arrays import Flags, Floats, Ints, positive_number, runs, starts
+from meshcut.arrays import Flags, Floats, positive_number, runs, starts
 from meshcut.discrete import flow, ishikawa
 from meshcut.energy import evaluate
 from meshcut.energy.problem import Problem, Reduction
-from meshcut.errors import LimitError
 from meshcut.mesh.given import GivenLayout
 from meshcut.mesh.points import AdaptivePlan, Mesh, MeshLayout, MeshPlan, fit_to_box
 from meshcut.mesh.tables import tabulate
 from meshcut.model.constraints import require_unconstrained
 from meshcut.model.core import Model
 from meshcut.model.counting import BETHE, CountingLike, checked_counting
-from meshcut.runtime.budget import Budget, Stopped, describe_bytes
+from meshcut.runtime.budget import Budget, Stopped
 from meshcut.runtime.workers import Workers
 from meshcut.solution import Solution, Status
 from meshcut.solver.bound.bounders import TOO_FINE, first_bounders, prove_sum, share_for_parts
@@ -104,10 +103,10 @@ def solve_on_mesh(
 
 def _on_layout(problem: Problem, layout: MeshLayout, flips: Flags, context: Context) -> _Steps:
     """Cut once for the mesh's best point, and once more, with discounts, for a bound on F."""
-    budget = context.budget
-    _require_room(problem, layout.counts, budget)
+    budget, remedy = context.budget, "use a coarser mesh"
+    flow.require_room(*ishikawa.graph_size(layout.counts, problem.edges), budget, remedy)
     mesh = layout.build()
-    _require_room(problem, mesh.counts, budget)
+    flow.require_room(*ishikawa.graph_size(mesh.counts, problem.edges), budget, remedy)
     middle = (mesh.start[:-1] + mesh.start[1:]) // 2
     yield Bracket(point_at(problem, evaluate.logit(mesh.q[middle], mesh.p[middle]))), None
     yield prove_mesh_optimum(problem, mesh, layout.promised_error, flips, context)
@@ -165,18 +164,3 @@ def prove_mesh_optimum(
     costs.cuts, best = costs.cuts + 1, mesh.start[:-1] + chosen
     point = point_at(problem, evaluate.logit(mesh.q[best], mesh.p[best]))
     return Bracket(point, Bound(least - promised_error if problem.size else least)), mesh.q[best]
-
-
-def _require_room(problem: Problem, counts: Floats | Ints, budget: Budget) -> None:
-    """Refuse a mesh with these numbers of points if its graph could not be built."""
-    size = ishikawa.graph_size(counts, problem.edges)
-    if not size.is_addressable:
-        raise LimitError(
-            f"the graph would have {size.points:.3g} points and {size.arcs:.3g} arcs, and "
-            f"PyMaxflow holds at most {flow.MOST_ARCS:.3g} arcs; use a coarser mesh"
-        )
-    if size.bytes > budget.memory:
-        raise LimitError(
-            f"the graph's {size.arcs:.3g} arcs need {describe_bytes(size.bytes)}, over the memory "
-            f"limit of {describe_bytes(budget.memory)}; raise memory_limit, or use a coarser mesh"
-        )

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meshcut.energy.evaluate import energy, sigmoid
+from meshcut.arrays import Floats, Ints
+from meshcut.energy.evaluate import edge_fields, energy_terms, sigmoid
 from meshcut.energy.problem import Problem
-from meshcut.local.propagation import propagate
+from meshcut.local.messages import Messages
+from meshcut.local.propagation import aligned
 from meshcut.runtime.budget import Budget
 from meshcut.solver.tuning import Tuning
-from meshcut.solver.types import Bracket, Point
 
 
 class Rival(NamedTuple):
@@ -17,21 +18,36 @@ class Rival(NamedTuple):
     variables: int  # how many marginals differ by `Tuning.rival_distance`
 
 
-def nearest_rival(
-    problem: Problem, bracket: Bracket, tuning: Tuning, budget: Budget
-) -> Rival | None:
-    """Return the best of the bracket's rivals that is a distinct fixed point, and close in F."""
-    best = bracket.point
+def nearest_rivals(
+    problem: Problem,
+    owner: Ints,
+    best: Floats,
+    others: list[Floats],
+    tuning: Tuning,
+    budget: Budget,
+) -> dict[int, Rival]:
+    """Find a distinct fixed point that is close in F to the `best` logits, among some `others`.
 
-    def measured(point: Point) -> Rival | None:
-        apart = np.abs(sigmoid(point.logits) - sigmoid(best.logits)) > tuning.rival_distance
-        is_rival = apart.any() and point.energy - best.energy <= tuning.rival_nats
-        return Rival(max(point.energy - best.energy, 0.0), int(apart.sum())) if is_rival else None
+    The problem may be several models side by side. `owner` has the number of each variable's model,
+    and the result has an entry for each model that has a rival.
+    """
 
-    for point in sorted(bracket.rivals, key=lambda point: point.energy):
-        if measured(point):
-            # Near a critical point, what looks like a rival may be a slow approach to the best.
-            logits, is_settled = propagate(problem, point.logits, 1e-5, 100, budget)
-            if is_settled and (rival := measured(Point(energy(problem, logits), logits))):
-                return rival
-    return None
+    def measured(logits: Floats) -> tuple[Floats, Floats]:
+        """Return each model's excess of F, infinite if it is no rival, and how many differ."""
+        differs = np.abs(sigmoid(logits) - sigmoid(best)) > tuning.rival_distance
+        excess = apart = np.bincount(owner, differs).astype(np.float64)
+        if apart.any():
+            rises = energy_terms(problem, logits) - energy_terms(problem, best)
+            excess = np.bincount(np.append(owner, owner[problem.edges[:, 0]]), rises).clip(0)
+        return np.where((apart > 0) & (excess <= tuning.rival_nats), excess, np.inf), apart
+
+    excesses = np.array([measured(logits)[0] for logits in others])
+    if not (has_one := excesses.min(axis=0, initial=np.inf) < np.inf).any():
+        return {}
+    # Near a critical point, what looks like a rival may be a slow approach to the best.
+    start = np.where(has_one[owner], np.choose(excesses.argmin(axis=0)[owner], others), best)
+    messages, stale = Messages(problem, edge_fields(problem, start)), has_one[owner]
+    messages.settle(1e-5, 100, budget, stale=stale)
+    excess, apart = measured(aligned(problem, messages.logits()))
+    is_rival = has_one & (excess < np.inf) & (np.bincount(owner, stale) == 0)
+    return {k: Rival(float(excess[k]), int(apart[k])) for k in np.flatnonzero(is_rival).tolist()}

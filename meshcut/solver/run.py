@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import term_allowance
 from meshcut.runtime.budget import Status, Stopped
@@ -11,7 +13,7 @@ from meshcut.solver.bound.on_a_box import crude_bracket
 from meshcut.solver.context import Context
 from meshcut.solver.pipeline import minimise
 from meshcut.solver.polish import sharpened
-from meshcut.solver.rivals import Rival, nearest_rival
+from meshcut.solver.rivals import Rival, nearest_rivals
 from meshcut.solver.types import NO_BRACKET, NO_POINT, Bracket
 
 
@@ -45,7 +47,7 @@ def search(
                 with context.phase("polish"):
                     if not context.is_tree_reweighted:
                         best = best.merged(Bracket(sharpened(problem, best.point, budget)), slack)
-                    rival = nearest_rival(problem, best, context.tuning, budget)
+                    rival = _rival_of(problem, best, context)
         except KeyboardInterrupt:
             budget.interrupted = True  # which also stops the threads
         except MemoryError:
@@ -55,3 +57,9 @@ def search(
             if not budget.interrupted:
                 best = best.merged(fallback())
     return Ending(best, stop.status, stop.cause, rival)
+
+
+def _rival_of(problem: Problem, bracket: Bracket, context: Context) -> Rival | None:
+    (least, best, _), tuning, owner = bracket.point, context.tuning, np.zeros(problem.size, int)
+    near = [point.logits for point in bracket.rivals if point.energy <= least + tuning.rival_nats]
+    return nearest_rivals(problem, owner, best, near, tuning, context.budget).get(0)

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats, starts
-from meshcut.energy.evaluate import edge_fields, energy_terms, sigmoid
+from meshcut.energy.evaluate import energy_terms
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import term_allowances
 from meshcut.local.messages import Messages
@@ -21,12 +21,9 @@ from meshcut.solver.bound.on_a_box import extreme_corners
 from meshcut.solver.context import Context
 from meshcut.solver.pipeline import narrowing_boxes
 from meshcut.solver.reduce.detach import prove_detachment
-from meshcut.solver.rivals import Rival
+from meshcut.solver.rivals import nearest_rivals
 from meshcut.solver.run import Ending
-from meshcut.solver.tuning import Tuning
 from meshcut.solver.types import Box, Bracket, Point
-
-_DONE = Status.PRECISION_LIMIT  # which a report shows only if rounding then opens the gap
 
 
 class _Union:
@@ -65,12 +62,6 @@ class _Union:
         totals = self._sums(np.append(detachment.constants, np.zeros(len(self.problem.edges))))
         return totals - 4 * UNIT_ROUNDOFF * np.abs(totals)
 
-    def settled(self, fields: Floats, tolerance: float, budget: Budget) -> tuple[Floats, Flags]:
-        """Run belief propagation. Return the logits, and which members have come to rest."""
-        messages, stale = Messages(self.problem, fields), np.ones(len(self.owner), np.bool_)
-        messages.settle(tolerance, 200, budget, stale=stale)
-        return aligned(self.problem, messages.logits()), self.totals(stale) == 0
-
 
 def search_side_by_side(
     problems: list[Problem], targets: Floats, context: Context, polishing: Budget
@@ -79,9 +70,10 @@ def search_side_by_side(
 
     The status is `TIME_LIMIT` where a problem still needs a search of its own.
     """
-    union, first, bounds = _Union(problems), None, np.full(len(problems), -np.inf)
+    union = _Union(problems)
+    problem, first, bounds = union.problem, None, np.full(len(problems), -np.inf)
     with suppress(Stopped):
-        for box in narrowing_boxes(union.problem, float(targets.min()), context):
+        for box in narrowing_boxes(problem, float(targets.min()), context):
             first = first or box
             with context.phase("detach"):
                 guess = Point(np.inf, (box.lo + box.hi) / 2, box.middle_fields)
@@ -91,41 +83,18 @@ def search_side_by_side(
                 break
     assert first is not None  # the envelope gives a box under any limit
     with context.phase("polish"):
-        logits, is_settled = union.settled(box.middle_fields, 1e-11, polishing)
+        messages, stale = Messages(problem, box.middle_fields), np.ones(problem.size, np.bool_)
+        messages.settle(1e-11, 200, polishing, stale=stale)
+        logits, is_settled = aligned(problem, messages.logits()), union.totals(stale) == 0
         polished = union.energies(logits)
-        is_better = polished <= energies + union.totals(term_allowances(union.problem)) / 64
+        is_better = polished <= energies + union.totals(term_allowances(problem)) / 64
         logits = np.where(is_better[union.owner], logits, guess.logits)
         energies = np.where(is_better, polished, energies)
         is_done = is_settled & is_better & (energies - bounds <= targets)
-        best = np.where(is_done, energies, -np.inf)
-        rivals = _nearest_rivals(union, first, logits, best, context.tuning, polishing)
+        corners = list(extreme_corners(problem, first.lo, first.hi))
+        rivals = nearest_rivals(problem, union.owner, logits, corners, context.tuning, polishing)
     points = map(Point, energies.tolist(), np.split(logits, union.starts[1:-1]))
     return [
-        Ending(Bracket(point, lower), _DONE if done else Status.TIME_LIMIT, rival=rival)
-        for point, lower, done, rival in zip(points, bounds.tolist(), is_done, rivals, strict=True)
-    ]
-
-
-def _nearest_rivals(
-    union: _Union, first: Box, best: Floats, energies: Floats, tuning: Tuning, budget: Budget
-) -> list[Rival | None]:
-    """Do for every member what `nearest_rival` does, with the corners of the first box."""
-    problem, q = union.problem, sigmoid(best)
-
-    def measured(logits: Floats) -> tuple[Floats, Floats]:
-        """Return each member's excess of F, infinite if it is no rival, and how many differ."""
-        apart = union.totals(np.abs(sigmoid(logits) - q) > tuning.rival_distance)
-        excess = np.maximum(union.energies(logits) - energies, 0) if apart.any() else apart
-        return np.where((apart > 0) & (excess <= tuning.rival_nats), excess, np.inf), apart
-
-    low, high = extreme_corners(problem, first.lo, first.hi)
-    below, above = measured(low)[0], measured(high)[0]
-    has_one = np.minimum(below, above) < np.inf
-    if not has_one.any():
-        return [None] * len(energies)
-    start = np.where(has_one[union.owner], np.where((below < above)[union.owner], low, high), best)
-    logits, is_settled = union.settled(edge_fields(problem, start), 1e-5, budget)
-    return [
-        Rival(float(excess), int(apart)) if is_rival and excess < np.inf else None
-        for excess, apart, is_rival in zip(*measured(logits), has_one & is_settled, strict=True)
+        Ending(bracket, rival=rivals.get(k)) if is_done[k] else Ending(bracket, Status.TIME_LIMIT)
+        for k, bracket in enumerate(map(Bracket, points, bounds.tolist()))
     ]

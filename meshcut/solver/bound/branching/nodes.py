@@ -58,22 +58,16 @@ def halves(nodes: Floats, size: int, variables: Ints, cuts: Floats) -> Floats:
     return children
 
 
+@kernel
 def examine(terms: Terms, nodes: Floats, upper: float, guides: Floats) -> Findings:
     """Narrow each node in place, keeping any minimiser at which F is at most `upper`.
 
     `guides` is empty, or has a row of cavities for each node to try besides its own.
     """
-    lower, (rounding, cut) = np.full(len(nodes), np.inf), np.zeros((2, len(nodes)))
-    logits = np.zeros((len(nodes), len(terms.interior)))
-    found = Findings(lower, rounding, logits, np.zeros(len(nodes), dtype=np.int64), cut)
-    _examine(terms, nodes, upper, guides, found)
-    return found
-
-
-@kernel
-def _examine(terms: Terms, nodes: Floats, upper: float, guides: Floats, found: Findings) -> None:
     theta, _, edges, weights, rho = terms.parameters
-    n, m = len(theta), edges.size
+    n, m, count = len(theta), edges.size, len(nodes)
+    lower, rounding, cut = np.full(count, np.inf), np.zeros(count), np.zeros(count)
+    found = Findings(lower, rounding, np.zeros((count, n)), np.zeros(count, np.int64), cut)
     cavities, shares = np.empty(m), np.empty(m)
     for k in range(len(nodes)):
         row, ranges = nodes[k], nodes[k][2 * n :]
@@ -94,6 +88,7 @@ def _examine(terms: Terms, nodes: Floats, upper: float, guides: Floats, found: F
                         fields[end ^ 1] = sent
             found.lower[k], found.rounding[k] = bound
             found.variable[k], found.cut[k] = i, _cut(box.lo[i], box.hi[i], logits[i])
+    return found
 
 
 @formula

@@ -71,15 +71,10 @@ def certify_convex(problem: Problem, epsilon: float, budget: Budget) -> Iterator
 
 def by_convexity(problem: Problem, target: float, budget: Budget) -> Iterator[Bracket] | None:
     """Bracket min F if a split shows the entropy to be concave, and otherwise return None."""
-    joined = problem.weights != 0
-    rho = problem.rho if joined.all() else problem.rho[joined]
+    rho = (coupled := _without_idle_edges(problem)).rho
     if not (len(rho) and rho.sum() <= problem.c.sum() + target and rho.min() > 0):
         return None
-    coupled = _without_idle_edges(problem)
-    if _is_bethe_forest(coupled):
-        return None
-    shares = find_split(coupled, target / 4, budget)
-    if shares is None:
+    if _is_bethe_forest(coupled) or (shares := find_split(coupled, target / 4, budget)) is None:
         return None
     convex = prove_covering(coupled, shares, max(target / 4 / problem.size, 1e-30))
     return _brackets(problem, _convex_steps(convex, target, budget), target)
