@@ -1,6 +1,5 @@
 """The best state of a balanced potential by one cut, and roof duality for a frustrated one."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -39,12 +38,9 @@ def best_state(
     views = tuple(frozen(np.ascontiguousarray(array).view()) for array in terms)
     sizes = _split_edges(views, order, gains, arcs)
     rounding = flow.SUM_MARGIN * UNIT_ROUNDOFF * sizes
-
-    def batches() -> Iterator[flow.Arcs]:
-        for first in range(0, count, flow.ARCS_PER_BATCH):
-            yield arcs.part(first, first + flow.ARCS_PER_BATCH)
-
-    network = flow.Network(np.where(flipped, gains, -gains), count, batches)
+    costs, step = np.where(flipped, gains, -gains), flow.ARCS_PER_BATCH
+    batches = [arcs.part(first, first + step) for first in range(0, count, step)]
+    network = flow.Network(costs, count, lambda: batches)
     noise = 8 * UNIT_ROUNDOFF * float(np.abs(potential.theta).sum() + np.abs(gains).sum())
     tolerance = max(noise, min(_HEADROOM * noise, _NEGLIGIBLE))
     cut = flow.prove_cut(network, tolerance, cutter or flow.Cutter(keep_children=False), budget)

@@ -76,11 +76,7 @@ class _Grid(NamedTuple):
 
     def floor(self, values: Floats) -> Floats:
         """Round towards zero, to a point of the grid. Every operation here is exact."""
-        steps = np.clip(values, -self.ceiling, self.ceiling)
-        steps *= 1 / self.step
-        np.trunc(steps, out=steps)
-        steps *= self.step
-        return steps
+        return np.trunc(np.clip(values, -self.ceiling, self.ceiling) * (1 / self.step)) * self.step
 
 
 class Cutter:

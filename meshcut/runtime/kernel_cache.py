@@ -34,7 +34,7 @@ class KernelCache(NullCache):
         self._kernel = kernel
         # Its operators reach a kernel by type, under no name. Read now, it is the imported one.
         with suppress(OSError):
-            _source("runtime", "simd.py")
+            _vector_operators()
 
     @property
     def cache_path(self) -> str | None:
@@ -78,7 +78,7 @@ class KernelCache(NullCache):
         return store, Path(store.locator.get_cache_path(), name)
 
     def _seal(self, payload: bytes) -> bytes:
-        tools = _TOOLS, numba.config.BOUNDSCHECK, _source("runtime", "simd.py")  # type: ignore[attr-defined]
+        tools = _TOOLS, numba.config.BOUNDSCHECK, _vector_operators()  # type: ignore[attr-defined]
         ingredients = _ingredients(self._kernel, (), set())
         return _digest(tools, *ingredients, hashlib.sha256(payload).digest()).encode()
 
@@ -118,7 +118,7 @@ def _ingredients(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator
         home = getattr(value, "__module__", None) or ""
         yield home, getattr(value, "__name__", None) or str(value)
         if home.partition(".")[0] == _PACKAGE and home != f"{_PACKAGE}.runtime.simd":
-            yield _source()  # an extension of Numba, which could draw on any file
+            yield uuid.uuid4()  # an extension of Numba could draw on any file, so never reuse this
     else:
         yield value
 
@@ -147,13 +147,9 @@ def _spelled_out(kind: Any) -> Any:
 
 
 @cache
-def _source(*parts: str) -> str:
-    """A digest of one of the package's files, or of all those in one of its folders."""
-    entry = resources.files(_PACKAGE).joinpath(*parts or ("",))
-    if entry.is_file():
-        return _digest(entry.read_bytes())
-    inside = (item.name for item in entry.iterdir() if item.is_dir() or item.name.endswith(".py"))
-    return _digest(*(_source(*parts, name) for name in sorted(inside) if name != "__pycache__"))
+def _vector_operators() -> str:
+    """Return a digest of the one file that may extend Numba."""
+    return _digest(resources.files(_PACKAGE).joinpath("runtime/simd.py").read_bytes())
 
 
 def _digest(*values: Any) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -83,11 +84,10 @@ def solve_on_mesh(
     if isinstance(mesh, AdaptivePlan):
         target = report.target(positive_number(mesh.epsilon, "epsilon"))
         steps = _on_adaptive_mesh(problem, target, flips, context)
+    elif isinstance(mesh, MeshPlan):
+        steps = _on_layout(problem, mesh._layout(problem), flips, context)
     else:
-        layout = (
-            mesh._layout(problem) if isinstance(mesh, MeshPlan) else GivenLayout(mesh, reduction)
-        )
-        steps = _on_layout(problem, layout, flips, context)
+        steps = _on_layout(problem, GivenLayout(mesh, reduction), flips, context)
     best, status, marginals = crude_bracket(problem), Status.MESH_OPTIMAL, None
     with budget.catching_ctrl_c(), closing(context):
         try:
@@ -98,7 +98,9 @@ def solve_on_mesh(
                     marginals[reduction.variables] = q
         except Stopped as stop:
             status = stop.status
-    return report.solution(Ending(best, status, TOO_FINE), None, context.costs, budget, marginals)
+    solution = report.solution(Ending(best, status, TOO_FINE), None, context.costs, budget)
+    # A mesh point gives its own marginals, which logits would round.
+    return solution if marginals is None else replace(solution, marginals=marginals)
 
 
 def _on_layout(problem: Problem, layout: MeshLayout, flips: Flags, context: Context) -> _Steps:

@@ -123,7 +123,7 @@ class _Job:
         self.number, self.load = number, len(model.theta) + len(model.edges)
         self.reduction = Reduction(model, counting, constrained=True)
         self.is_constrained = bool(self.reduction.forbidden.any())
-        self.is_tree_reweighted = is_tree_reweighted(counting, model)
+        self._is_trw = is_tree_reweighted(counting, model)
         self.report, self.costs = Report(self.reduction), Costs()
         self.target = self.report.target(epsilon)
         # The status stays `TIME_LIMIT` for as long as the model waits for a longer turn.
@@ -135,12 +135,8 @@ class _Job:
 
     def search(self, budget: Budget, branch_limit: int | None) -> None:
         """Search this model by itself, and keep what earlier turns have proved."""
-        context = Context(
-            budget,
-            Workers(None, budget),
-            branch_limit=branch_limit,
-            is_tree_reweighted=self.is_tree_reweighted,
-        )
+        workers, is_trw = Workers(None, budget), self._is_trw
+        context = Context(budget, workers, branch_limit=branch_limit, is_tree_reweighted=is_trw)
         with closing(context), _naming(self.number):
             ending, _ = search_reduction(self.reduction, self.target, context, lambda _: None)
         slack = term_allowance(self.reduction.problem) / 4
@@ -238,9 +234,8 @@ class _Call:
 
         with Threads(cores) as threads:
             try:
-                for ended in as_completed(
-                    [threads.submit(turn, *pair) for pair in enumerate(jobs)]
-                ):
+                turns = [threads.submit(turn, *pair) for pair in enumerate(jobs)]
+                for ended in as_completed(turns):
                     if ended.result():
                         self._note_done(1)
             except BaseException:

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable
 
-from meshcut.arrays import Floats
 from meshcut.energy import evaluate
 from meshcut.energy.constrained import constrained_tables, repaired
 from meshcut.energy.problem import Reduction
@@ -57,14 +56,9 @@ class Report:
                 self._listener(*self._history[-1])
 
     def solution(
-        self,
-        ending: Ending,
-        epsilon: float | None,
-        costs: Costs,
-        budget: Budget,
-        marginals: Floats | None = None,
+        self, ending: Ending, epsilon: float | None, costs: Costs, budget: Budget
     ) -> Solution:
-        """Return the result. A mesh point gives its `marginals`, which logits would round."""
+        """Return the result, which is certified if its gap is within `epsilon`."""
         reduction, logits = self._reduction, ending.bracket.point.logits
         if reduction.forbidden.any():
             q = repaired(reduction.model, evaluate.sigmoid(reduction.all_logits(logits)))
@@ -77,18 +71,15 @@ class Report:
         status = Status.INTERRUPTED if budget.interrupted else ending.status
         if epsilon is not None and log_z_upper - log_z <= epsilon and not budget.interrupted:
             status = Status.CERTIFIED
-        seconds = {
-            **costs.seconds,
-            "compile": budget.compile_seconds,
-            "total": clock.now() - self._started,
-        }
+        total = clock.now() - self._started
+        seconds = dict(costs.seconds, compile=budget.compile_seconds, total=total)
         work = costs.points, costs.arcs, costs.cuts, round(costs.sweeps)
         return Solution(
             log_z,
             log_z_upper,
             status,
             explain(status, log_z_upper - log_z, epsilon, ending),
-            q if marginals is None else marginals,
+            q,
             tables,
             Stats(len(history), *work, seconds, history),
             reduction.model.labels,

@@ -47,7 +47,10 @@ def search(
                 with context.phase("polish"):
                     if not context.is_tree_reweighted:
                         best = best.merged(Bracket(sharpened(problem, best.point, budget)), slack)
-                    rival = _rival_of(problem, best, context)
+                    level = best.point.energy + context.tuning.rival_nats
+                    near = [point.logits for point in best.rivals if point.energy <= level]
+                    owner = np.zeros(problem.size, dtype=np.int64)
+                    rival = nearest_rivals(problem, owner, best.point.logits, near, context).get(0)
         except KeyboardInterrupt:
             budget.interrupted = True  # which also stops the threads
         except MemoryError:
@@ -57,9 +60,3 @@ def search(
             if not budget.interrupted:
                 best = best.merged(fallback())
     return Ending(best, stop.status, stop.cause, rival)
-
-
-def _rival_of(problem: Problem, bracket: Bracket, context: Context) -> Rival | None:
-    (least, best, _), tuning, owner = bracket.point, context.tuning, np.zeros(problem.size, int)
-    near = [point.logits for point in bracket.rivals if point.energy <= least + tuning.rival_nats]
-    return nearest_rivals(problem, owner, best, near, tuning, context.budget).get(0)

@@ -6,6 +6,7 @@ combination, and a box around those holds the minimisers of each.
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -68,7 +69,8 @@ def search_side_by_side(
 ) -> list[Ending]:
     """Return an ending for each problem, which must have c > 0 throughout.
 
-    The status is `TIME_LIMIT` where a problem still needs a search of its own.
+    The last steps run under the budget `polishing`. The status is `TIME_LIMIT` where a
+    problem still needs a search of its own.
     """
     union = _Union(problems)
     problem, first, bounds = union.problem, None, np.full(len(problems), -np.inf)
@@ -91,8 +93,8 @@ def search_side_by_side(
         logits = np.where(is_better[union.owner], logits, guess.logits)
         energies = np.where(is_better, polished, energies)
         is_done = is_settled & is_better & (energies - bounds <= targets)
-        corners = list(extreme_corners(problem, first.lo, first.hi))
-        rivals = nearest_rivals(problem, union.owner, logits, corners, context.tuning, polishing)
+        corners, late = extreme_corners(problem, *first[:2]), replace(context, budget=polishing)
+        rivals = nearest_rivals(problem, union.owner, logits, list(corners), late)
     points = map(Point, energies.tolist(), np.split(logits, union.starts[1:-1]))
     return [
         Ending(bracket, rival=rivals.get(k)) if is_done[k] else Ending(bracket, Status.TIME_LIMIT)

@@ -135,7 +135,7 @@ def first(project):
 
 def test_a_change_to_the_vector_operators_is_seen(project, monkeypatch):
     first(project)
-    monkeypatch.setattr(kernel_cache, "_source", lambda *parts: "another runtime/simd.py")
+    monkeypatch.setattr(kernel_cache, "_vector_operators", lambda: "another runtime/simd.py")
     assert first(project) == (1, False)
 
 

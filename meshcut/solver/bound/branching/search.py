@@ -64,7 +64,7 @@ class _Tree:
         self.best = point_at(piece.problem, logits)
         self.node_work = piece.problem.size + len(piece.problem.edges)
         self.leaves: list[_Leaf] = [(-math.inf, 0, nodes.root(piece.problem), 0, 0.0)]
-        self.nodes = self._steps = 0
+        self._nodes = self._steps = 0
         self._guide: _Guide | None = None
         self.work, self._rounding = 0.0, 0.0
         self._allowance, rho = term_allowance(piece.problem), piece.problem.rho
@@ -85,8 +85,11 @@ class _Tree:
         enough = self.best.energy - max(target, 2 * self._rounding)
         return bool(self.leaves) and self.leaves[0][0] < enough
 
-    def step(self, target: float, most_nodes: float, budget: Budget) -> None:
-        """Split the lowest leaves. The root is first visited a few times, to settle its fields."""
+    def step(self, target: float, most_nodes: float, budget: Budget) -> int:
+        """Split the lowest leaves, and return the number of new nodes.
+
+        The root is first visited a few times, to settle its fields.
+        """
         parents, problem = [heapq.heappop(self.leaves)], self.piece.problem
         pairs = min(most_nodes, _WORK_OF_A_STEP / self.node_work) // 2
         while len(parents) < pairs and self.is_open(target):
@@ -100,13 +103,14 @@ class _Tree:
         found = nodes.examine(self._terms, rows, upper, guides)
         lowers = np.maximum(found.lower, inherited)
         for k in np.flatnonzero(lowers < upper).tolist():
-            leaf = lowers.item(k), self.nodes + k, rows[k].copy()
+            leaf = lowers.item(k), self._nodes + k, rows[k].copy()
             heapq.heappush(self.leaves, (*leaf, found.variable.item(k), found.cut.item(k)))
-        self.nodes, self._steps = self.nodes + len(rows), self._steps + 1
+        self._nodes, self._steps = self._nodes + len(rows), self._steps + 1
         self.work += len(rows) * self.node_work + _OVERHEAD_OF_A_STEP
         if lowers[lowest := int(lowers.argmin())] < upper:
             self._rounding = found.rounding[lowest]
             self._try(found.logits[lowest], rows[lowest], upper - target / 4, budget)
+        return len(rows)
 
     def _try(self, logits: Floats, node: Floats, promising: float, budget: Budget) -> None:
         """Look for a better point, from that of the lowest node and from its fields."""
@@ -225,9 +229,7 @@ class BranchSearch:
             work, k = heapq.heappop(queue)
             tree = self.trees[k]
             if tree.is_open(target := rate * tree.piece.problem.size * (1 - 1e-9)):
-                spent = tree.nodes
-                tree.step(target, self.nodes_left, budget)
-                self.nodes_left -= tree.nodes - spent
+                self.nodes_left -= tree.step(target, self.nodes_left, budget)
                 self.work += tree.work - work
                 heapq.heappush(queue, (tree.work, k))
 
@@ -248,9 +250,8 @@ class BranchSearch:
         point = restarted(self.part.problem, self.bracket.point, starts, budget)
         self.bracket = self.bracket.merged(Bracket(point))
         for tree in self.trees:
-            tree.best = better(
-                tree.best, point_at(tree.piece.problem, point.logits[tree.piece.variables])
-            )
+            own = point_at(tree.piece.problem, point.logits[tree.piece.variables])
+            tree.best = better(tree.best, own)
 
     def _is_hopeless(self, bound_before: float) -> bool:
         """Whether the default's work is spent, or the rest would not even halve the gap."""

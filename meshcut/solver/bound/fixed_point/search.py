@@ -6,7 +6,7 @@ See docs/proofs/fixed-points.md.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -51,11 +51,8 @@ def brackets(problem: Problem, target: float, context: Context) -> Iterator[Brac
         return
     arguments, bracket = (problem, target, context.budget), None
     with context.phase("convex"):
-        if context.is_tree_reweighted:
-            steps = certify_convex(*arguments)
-        else:
-            steps = by_convexity(*arguments) or by_one_sign(*arguments) or iter(())
-        for bracket in steps:
+        steps = certify_convex(*arguments) if context.is_tree_reweighted else None
+        for bracket in steps or by_convexity(*arguments) or by_one_sign(*arguments) or ():
             yield bracket
     if bracket and bracket.gap <= 4 * term_allowance(problem):
         raise Stopped(Status.PRECISION_LIMIT)
@@ -110,9 +107,8 @@ def by_one_sign(problem: Problem, target: float, budget: Budget) -> Iterator[Bra
 
 def _with_mirror(problem: Problem, bracket: Bracket, target: float) -> Bracket:
     """Add the optimum with every state exchanged, which in weak fields is close to a rival."""
-    if bracket.gap > target:
-        return bracket
-    return replace(bracket, rivals=(point_at(problem, -bracket.point.logits),))
+    mirror = (point_at(problem, -bracket.point.logits),) if bracket.gap <= target else ()
+    return replace(bracket, rivals=mirror)
 
 
 def _favoured_signs(problem: Problem, tolerance: float) -> Floats | None:
@@ -166,11 +162,11 @@ def _convex_steps(convex: Problem, target: float, budget: Budget) -> Iterator[_S
         easier = replace(convex, c=np.maximum(convex.c, least_c))
         *_, beliefs = islice(newton_iterates(easier, messages, budget), _STEPS_FOR_EACH_C)
         messages, least_c = beliefs.messages, least_c / 3
-        yield from _bounded(easier, iter([beliefs]))
+        yield from _bounded(easier, [beliefs])
     yield from _bounded(convex, newton_iterates(convex, messages, budget))
 
 
-def _bounded(convex: Problem, iterates: Iterator[Beliefs]) -> Iterator[_Step]:
+def _bounded(convex: Problem, iterates: Iterable[Beliefs]) -> Iterator[_Step]:
     for beliefs in iterates:
         lower, rounding = prove_message_bound(convex, beliefs)
         yield _Step(beliefs.logits, lower, rounding, _residual(convex, beliefs))
