@@ -117,8 +117,6 @@ def _ingredients(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator
     elif callable(value):
         home = getattr(value, "__module__", None) or ""
         yield home, getattr(value, "__name__", None) or str(value)
-        if home.partition(".")[0] == _PACKAGE and home != f"{_PACKAGE}.runtime.simd":
-            yield uuid.uuid4()  # an extension of Numba could draw on any file, so never reuse this
     else:
         yield value
 

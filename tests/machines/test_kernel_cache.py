@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import re
 import sys
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from numba.core.caching import _CacheLocator
 import meshcut
 from meshcut.runtime import kernel_cache
 
+EXTENDS = r"numba\S*\.extending|from numba\S* import .*extending"
 FILES = {
     "top": """
 import numpy as np
@@ -131,6 +133,13 @@ def test_a_process_that_outlives_an_upgrade_leaves_no_old_formula_behind(project
 def first(project):
     top = project.load()
     return top.first(top.far.Sides(1.0, 2.0)), bool(top.first.stats.cache_hits)
+
+
+def test_only_the_file_that_every_seal_covers_extends_numba():
+    """An intrinsic or an overload hides its code from the seal."""
+    files = Path(meshcut.__file__).parent.rglob("*.py")
+    extending = [path.name for path in files if re.search(EXTENDS, path.read_text("utf-8"))]
+    assert extending == ["simd.py"]
 
 
 def test_a_change_to_the_vector_operators_is_seen(project, monkeypatch):
