@@ -30,7 +30,7 @@ from meshcut.solver.run import Ending, search
 from meshcut.solver.tuning import Tuning
 
 # For each variable and edge: after a stop, the bracket and the tables still take a few passes.
-_SECONDS_TO_FINISH = 3e-7
+_SECONDS_TO_FINISH = 5e-7
 _FRUSTRATED_WITH_CERTIFICATE = "the model is frustrated, and a certificate holds no branching"
 
 
