@@ -146,7 +146,8 @@ def _restart(
             kept += 1
         q[count], count = bottom[i], count + 1
         while (
-            NARROWEST_CELL < _raised(bottom[i], 1.5 * reach) < old.q[kept]
+            reach > 0
+            and NARROWEST_CELL < _raised(bottom[i], 1.5 * reach) < old.q[kept]
             and count < start[i] + _MOST_ADDED
         ):
             q[count], count, reach = _raised(bottom[i], reach), count + 1, reach * (1 + growth)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ _ROWS_PER_PIECE = 150_000
 # A thread reserves 72 MB, for its stack and its heap, and the C library aborts if that runs short.
 _ADDRESSES_PER_THREAD = 2e8
 
-_at_work: list[None] = []  # an entry for each team
+_at_work: list[None] = []  # an entry for each task that is running
 
 
 def with_room(most: int) -> int:
@@ -40,7 +41,7 @@ class Threads(ThreadPoolExecutor):
         def run_once() -> None:  # a refused task may have been queued all the same
             if claim.acquire(blocking=False) and future.set_running_or_notify_cancel():
                 try:
-                    future.set_result(task(*given, **named))
+                    future.set_result(_counted(partial(task, *given, **named)))
                 except BaseException as error:
                     future.set_exception(error)
 
@@ -55,13 +56,17 @@ class Threads(ThreadPoolExecutor):
 @contextmanager
 def team(most: int) -> Iterator[Each[Any]]:
     """A `map` on up to this many threads. They end with the block, so no fork inherits them."""
-    if most < 2 or (cores := usable_cores() // (len(_at_work) + 1)) < 2:
+    if most < 2 or (cores := usable_cores() // max(len(_at_work), 1)) < 2:
         yield lambda work, pieces: list(map(work, pieces))
         return
+    with Threads(min(most, cores)) as threads:
+        yield lambda work, pieces: list((threads.map if len(pieces) > 1 else map)(work, pieces))
+
+
+def _counted(task: Callable[[], _Result]) -> _Result:
     _at_work.append(None)
     try:
-        with Threads(min(most, cores)) as threads:
-            yield lambda work, pieces: list((threads.map if len(pieces) > 1 else map)(work, pieces))
+        return task()
     finally:
         _at_work.pop()
 

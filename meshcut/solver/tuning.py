@@ -56,15 +56,15 @@ class Tuning(NamedTuple):
 
     # The first mesh above a candidate. A height counts as the root of its ratio to a curvature.
     first_cell: float = 1.7  # in logits, times the slope over the curvature
-    middle_cell: Rule = Rule(2.2, 0.075, 1.0)  # in logits, of the barrier's height
+    middle_cell: Rule = Rule(2.7, 0.075, 1.4)  # in logits, of the barrier's height
     last_cell: Rule = Rule(0.8, 0.001, 0.06)  # in angle, of the margin's height
     growth: Rule = Rule(5.3, 0.2, 1.3)  # of the barrier's height over the mean range
     flare: float = 0.2  # the share by which cells widen with each unit of |logit|
     shallow_growth: float = 0.9  # under this, the first messages come from a path and not a flow
 
     # The search for a ceiling. Energies here are in units of the push squared.
-    bonus_slope: float = 0.05  # as a share of the slope that the push makes
-    most_bonus: float = 0.01
+    kept_share: float = 0.002  # of each belief, which stays at its variable and gives its limit
+    share_left: float = 0.01  # of the room above the candidate, which the limits may leave
     negligible_failure: float = 1e-5
     ceiling_tolerance: float = 0.01  # a message has settled if it moves by less than this,
     ceiling_leeway: float = 0.2  # plus this share of its receiver's belief
@@ -78,8 +78,9 @@ class Tuning(NamedTuple):
     most_failures: int = 14  # after which a variable is lifted
     distinct: float = 0.001  # a rival's cluster is where its marginals are higher by this much
     tie: float = 0.1  # a cluster is lifted if it costs less than this for each variable
-    weak_share: float = 0.02  # a cell is split if it loses this share of its variable's worst
+    weak_share: float = 0.05  # a cell is split if it loses this share of its variable's worst
     ceiling_shrink: float = 2.5  # how much narrower a split makes the cell at an optimum
+    most_waste: float = 1.7  # the table entries held, for each one in use
     wall_step: float = 1e-3  # how far a wall stands above its guess, as a share of the push
 
     # Sweeps of the dual.
@@ -103,6 +104,9 @@ class Tuning(NamedTuple):
     patience: int = 10  # the idle rounds after which sweeps give way to cuts
     frustrated_patience: int = 2  # or to branching
     cut_strength: float = 20.0  # the largest W for which a cut's mesh can be fine enough
+    first_cut_cell: float = 0.175  # a cut starts afresh on each mesh, so its first is finer,
+    cut_shrink: float = 2.5  # its splits are more even,
+    cut_mesh_share: float = 0.9  # and its cells may lose this share of the target
 
     # Hard constraints, fallbacks and branching.
     most_penalties: int = 12  # how often a constraint's penalty is raised

@@ -51,14 +51,22 @@ def test_pieces_do_run_side_by_side_and_come_back_in_order(share_among):
     assert threads.mapped(lambda k: (barrier.wait(), k)[1], range(6), 100) == [*range(6)]
 
 
-def test_teams_divide_the_cores_and_give_them_back_after_an_error(share_among):
+def test_running_tasks_divide_the_cores_and_give_them_back_after_an_error(share_among):
     share_among(2)
 
     def used():
         return threads.mapped(lambda _: threading.current_thread(), range(2), 100)
 
+    barrier = threading.Barrier(2, timeout=30)
+
+    def works_alone(_):
+        barrier.wait()
+        found = used()
+        barrier.wait()
+        return found == [threading.current_thread()] * 2
+
     with pytest.raises(Stopped), threads.team(2) as each:
-        assert used() == [threading.current_thread()] * 2
+        assert each(works_alone, range(2)) == [True, True]
         each(lambda _: Budget(1e-9).check(), range(2))
     assert threading.current_thread() not in used()
 

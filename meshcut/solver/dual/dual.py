@@ -81,21 +81,23 @@ class Dual:
         )
         self._turn, self.passes = 0, 0.0  # a pass that skips variables counts as a fraction
         self.last_bound = -np.inf
-        self._work_of_a_pass = sweeps.WORK_PER_EDGE * (1 + problem.size) + int(
-            (padded(energy.labels.counts)[problem.edges].prod(axis=1) + sweeps.WORK_PER_EDGE)
-            @ (1 + 3 * is_stiff)
+        work = padded(energy.labels.counts)[problem.edges].prod(axis=1) + sweeps.WORK_PER_EDGE
+        self._work_of_a_pass = int(work @ (1 + 3 * is_stiff)) + sweeps.WORK_PER_EDGE * (
+            1 + len(split)
         )
         self._make_room(np.arange(problem.size))
 
-    def move_to(self, energy: MeshEnergy, variables: Ints) -> None:
-        """Take an energy in which these variables have new rows, and carry their messages over."""
-        sketch, self.energy = self.sketch(), energy
+    def move_to(self, energy: MeshEnergy, variables: Ints, sketch: Sketch) -> None:
+        """Take an energy in which these variables have new rows, with messages from the sketch."""
+        self.energy = energy
         self._make_room(variables)
         self.start_from(sketch, variables)
 
     def _make_room(self, variables: Ints) -> None:
         """Give these variables new messages and beliefs, which are 0."""
         old, labels, ends = self.messages, self.energy.labels, self.problem.ends_at(variables)
+        if len(variables) == self.problem.size:
+            old = old._replace(start=0 * old.start, values=np.empty(0))
         start = appended(old.start, ends, padded(labels.counts[self.graph.variable_at[ends]]))
         self.messages = old._replace(
             start=start,

@@ -56,6 +56,7 @@ class Care(NamedTuple):
     leeway: float
     momentum: float  # the share of a message's last step by which it is pushed on
     urgent: float = math.inf  # a higher belief in a first label wakes the neighbours
+    kept: float = 0.0  # the share of each belief that is not handed on
 
 
 class Rows(NamedTuple):
@@ -112,7 +113,7 @@ def _visit(
     messages.leasts[i] = _renew_belief(graph, energy, messages, handed, i)
     is_urgent = messages.beliefs[own] > care.urgent
     # The bound holds because the shares handed on add up to at most the whole belief.
-    share, work = 1.0 / max(split - first, last - split, 1), WORK_PER_EDGE
+    share, work = (1 - care.kept) / max(split - first, last - split, 1), WORK_PER_EDGE
     for slot in range(split if way == FORWARD else first, last if way == FORWARD else split):
         end = item(graph.ends, slot)
         e, j, incoming = end >> 1, item(graph.variable_at, end ^ 1), item(messages.start, end)

@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from meshcut.runtime.budget import Budget
 from meshcut.solver.dual.flows import Flow
 from meshcut.solver.narrow.tiles import rigidities
 from meshcut.solver.tuning import Tuning
-from meshcut.solver.types import Tile
+from meshcut.solver.types import Piece, Tile
 
 _LARGEST_LOGIT = 290.0  # whose odds, times a message's, are still a normal number
 _ROUGH_SWEEPS, _DAMPED_SWEEPS = 30, 100
@@ -36,21 +38,30 @@ class Candidate:
     forcing: Forcing
     logits: Floats
 
-    @property
+    @cached_property
     def is_free(self) -> Flags:
         """Where the candidate is under the top of the box, so that there is something to prove."""
         return self.logits < self.forcing.highest - 1e-9
 
-    @property
+    @cached_property
     def points(self) -> Floats:
         return np.where(self.is_free, np.minimum(nearest_points(self.logits), self.top), self.top)
 
-    @property
+    @cached_property
     def slopes(self) -> Floats:
         """About the least that ∂F/∂q is at each free variable."""
         return self.problem.c * np.log1p(
             np.minimum(self.push * np.cosh(self.logits / 2), MOST_PUSH)
         )
+
+    def on(self, piece: Piece, size: int) -> "Candidate":
+        """Return the candidate of a piece that has `size` variables, and then a rim at the top."""
+        problem, variables = piece.problem, piece.variables
+        forcing = Forcing(*(array[variables] for array in self.forcing))
+        forcing.lowest[size:] = forcing.highest[size:]
+        messages = Messages(problem, self.messages.fields.ravel()[piece.ends])
+        top, logits = self.top[variables], self.logits[variables]
+        return Candidate(problem, top, self.push, messages, forcing, logits)
 
     def lifted(self, where: Flags, logits: Floats, budget: Budget) -> "Candidate":
         """Return the candidate that results if these variables may not be under these logits."""
@@ -105,15 +116,16 @@ def first_candidate(
     if has_rival:
         push = min(push, tuning.gentle_push.of(math.sqrt(room / max(height, 1))))
     # A mesh would need many points to climb from a logit of −100, and such ranges detach anyway.
-    rigidity = rigidities(problem, tile.box)[: tile.size].max()
-    lowest = np.maximum(lowest, -tuning.deepest_logit.of(rigidity)).clip(max=highest)
+    depth = tuning.deepest_logit.of(rigidities(problem, tile.box)[: tile.size].max())
     while True:
-        forcing = Forcing(lowest, highest, np.full(problem.size, push))
+        forcing = Forcing(
+            lowest.clip(-depth).clip(max=highest), highest, np.full(problem.size, push)
+        )
         candidate = replace(unpushed, push=push).under(forcing, everyone, budget)
         margin = at_top - energy(problem, candidate.logits)
         if not has_rival or margin >= room / 2 or push < tuning.least_push:
             return candidate, margin / max(candidate.is_free.sum(), 1)
-        push /= 2
+        push, depth = push / 2, depth + math.log(4)  # each then costs a quarter as much
 
 
 def _optimum_near_cuts(tile: Tile, push: float, tuning: Tuning, budget: Budget) -> Candidate:
@@ -141,13 +153,14 @@ def _optimum_near_cuts(tile: Tile, push: float, tuning: Tuning, budget: Budget) 
     forcing = Forcing(lowest, highest, np.zeros(problem.size))
     best = Candidate(problem, top, push, Messages(problem, fields_of(cuts[-1])), forcing, lowest)
     best = best.roughly_under(forcing, np.ones_like(cuts[-1]), budget)
-    for is_high in cuts[-2::-1]:
-        differs = (is_high != (best.points > (bottom + top) / 2)) & (lasts > 0)
-        if not (is_high != cuts[-1]).any():
+    for last, is_high in pairwise(reversed(cuts)):
+        if np.array_equal(is_high, last):
             continue
+        differs = (is_high != (best.points > (bottom + top) / 2)) & (lasts > 0)
         other = best.taking(fields_of(is_high), differs, budget)
         clusters = differences(problem, best.logits, other.logits, tuning.distinct)
         is_better = np.zeros_like(differs)
         is_better[clusters.variables[clusters.rise < 0]] = True
-        best = best.taking(other.messages.fields, is_better, budget)
+        if is_better.any():
+            best = best.taking(other.messages.fields, is_better, budget)
     return best

@@ -2,8 +2,8 @@
 
 A variable *fails* while the messages show some label above the candidate to be as good. More passes
 may cure that. If not, either a *rival* optimum is as good there and lifts the candidate, or the
-mesh is too coarse and is refined. The proof asks only that the mesh reaches the top of the box,
-that the rim stays there, and that a variable's bonus changes only with its row.
+mesh is too coarse and is refined. The proof asks only that the mesh reaches the top of the box, and
+that the rim stays there.
 """
 
 import numpy as np
@@ -12,16 +12,17 @@ from meshcut.arrays import Flags, Floats, Ints
 from meshcut.energy.evaluate import logit
 from meshcut.local.fusion import differences
 from meshcut.mesh.grading import graded_mesh, refined, restarted
+from meshcut.mesh.labels import padded, relabelled
 from meshcut.mesh.points import Mesh
 from meshcut.mesh.tables import MeshEnergy, no_energy
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.simd import LANES
 from meshcut.solver.dual import first_messages, weak_cells
-from meshcut.solver.dual.discounts import prove_discounts
+from meshcut.solver.dual.discounts import prove_discounted, prove_discounts
 from meshcut.solver.dual.dual import Dual, stiff_edges
 from meshcut.solver.dual.sweeps import Care
 from meshcut.solver.narrow.candidate import Candidate
-from meshcut.solver.narrow.ceiling import Bonus, prove_ceiling_energy, prove_limits
+from meshcut.solver.narrow.ceiling import last_points_under, prove_limits
 from meshcut.solver.narrow.ceiling_mesh import first_cells, grading_above
 from meshcut.solver.tuning import Tuning
 from meshcut.solver.types import Stages
@@ -41,8 +42,7 @@ class CeilingSearch:
         self._scale = candidate.push**2
         self._negligible = tuning.negligible_failure * self._scale
         tolerance, leeway = tuning.ceiling_tolerance * self._scale, tuning.ceiling_leeway
-        self._care = Care(tolerance, leeway, tuning.momentum, self._negligible)
-        self._bonus = Bonus(np.zeros(problem.size), tuning.most_bonus * self._scale * problem.c)
+        self._care = Care(tolerance, leeway, tuning.momentum, self._negligible, tuning.kept_share)
         self._failures = np.zeros(problem.size, dtype=np.int64)
         self._grading = grading_above(candidate, margin, self._is_stiff, tuning)
         everyone, mesh = np.arange(problem.size), graded_mesh(bottom, top, self._grading, LANES)
@@ -56,21 +56,22 @@ class CeilingSearch:
             first_messages.above_a_candidate(self.dual, margins, budget)
 
     def limits(self, memory: float) -> Floats:
-        """Search within this many bytes, and return logits that no minimiser passes."""
+        """Search within this many bytes, and return marginals that no minimiser passes."""
         tuning, dual, passes = self._tuning, self.dual, self._tuning.ceiling_passes
         count, cost, mended = int(self.candidate.is_free.sum()), np.inf, np.inf
         for _ in range(tuning.ceiling_rounds):
             dual.relax(passes, self._care, self._budget)
-            if not (failing := self._failing()).any():
-                limits = prove_limits(dual, self._bonus, self._care, self._budget)
-                if not (failing := self._failing()).any():
+            last_cost, cost = cost, dual.messages.beliefs[dual.energy.labels.start[:-1]].sum()
+            levels = np.full(dual.problem.size, cost / tuning.kept_share)
+            if self._share_left(last_points_under(dual, levels)) < tuning.share_left:
+                limits = prove_limits(dual, self._care, self._budget)
+                if self._share_left(limits) < 2 * tuning.share_left or not self._failing().any():
                     return limits
-                continue  # the whole pass has woken some messages that had seemed settled
             if dual.bytes_held > memory or self.is_exhausted:
                 break
             # While the failures dwindle, the messages are still spreading the slack.
+            failing = self._failing()
             last_count, count = count, int(failing.sum())
-            last_cost, cost = cost, dual.messages.beliefs[dual.energy.labels.start[:-1]].sum()
             dwindles = count < tuning.dwindling * last_count or cost < tuning.dwindling * last_cost
             if not dwindles or failing.mean() < tuning.few_failing:
                 self._mend(failing)
@@ -78,13 +79,18 @@ class CeilingSearch:
                 is_slow = count > tuning.dwindling * mended and cost < tuning.creeping * last_cost
                 mended = count
                 passes = min(2 * passes, tuning.most_passes) if is_slow else tuning.ceiling_passes
-        return prove_limits(dual, self._bonus, self._care, self._budget)
+        return prove_limits(dual, self._care, self._budget)
 
     @property
     def is_exhausted(self) -> bool:
         """Whether stiff edges have taken so long that bounding F directly would be quicker."""
         tuning = self._tuning
         return self._is_stiff.mean() > tuning.stiff_share and self.dual.passes > tuning.stiff_passes
+
+    def _share_left(self, limits: Floats) -> float:
+        """Return how much of the room above the candidate these limits would leave."""
+        bottom, top = self.candidate.points, self.candidate.top
+        return (np.minimum(limits, top) - bottom).sum() / max((top - bottom).sum(), 1e-300)
 
     def _failing(self) -> Flags:
         labels, messages = self.dual.energy.labels, self.dual.messages
@@ -103,36 +109,34 @@ class CeilingSearch:
         is_tied = clusters.rise < tuning.tie * self._scale * clusters.size
         self._lift(clusters.variables[is_tied], failing, preferred, rival)
 
-        has_moved = (self.candidate.logits != old.logits) & (labels.counts > 1)
-        is_near = np.zeros_like(failing)
+        has_moved, is_near = self.candidate.logits != old.logits, np.zeros_like(failing)
         is_near[problem.edges[problem.edges_at(np.flatnonzero(failing))]] = True
         is_near[clusters.variables] = True
-        self._refine(np.flatnonzero(is_near & ~has_moved & (labels.counts > 1)), rival)
-        moved = np.flatnonzero(has_moved)
-        cells = first_cells(self.candidate, moved, self._is_stiff, tuning)
-        bottom, growth = self.candidate.points[moved], self._grading.growth
-        self._remesh(moved, restarted(labels.mesh_of(moved), bottom, cells, growth))
+        variables = np.flatnonzero((is_near | has_moved) & (labels.counts > 1))
+        mesh, has_moved = labels.mesh_of(variables), has_moved[variables]
+        new = self._refined(variables, mesh, rival[variables], ~has_moved)
+        cells = first_cells(self.candidate, variables, self._is_stiff, tuning) * has_moved
+        new = restarted(new, self.candidate.points[variables], cells, self._grading.growth)
+        if (is_new := has_moved | (new.counts > mesh.counts)).any():
+            self._remesh(variables[is_new], new.rows(is_new))
         dual.messages.stale[:, is_near] = True
 
     def _lift(self, tied: Ints, failing: Flags, preferred: Floats, rival: Floats) -> None:
         """Lift the tied variables to the rival.
 
         A variable that keeps failing is lifted too, at last to the top, and left to a later pass.
-        That happens sooner where it is one of few.
         """
-        tuning = self._tuning
-        self._failures += failing * (3 if failing.mean() < tuning.few_failing else 1)
-        is_lifted = failing & (self._failures > tuning.most_failures)
+        self._failures += failing
+        is_lifted = failing & (self._failures > self._tuning.most_failures)
         logits = np.where(is_lifted, np.maximum(rival, preferred), rival)
-        logits[self._failures > 1.5 * tuning.most_failures] = np.inf
+        logits[self._failures > 1.5 * self._tuning.most_failures] = np.inf
         is_lifted[tied] = True
         if is_lifted.any():
             self.candidate = self.candidate.lifted(is_lifted, logits, self._budget)
 
-    def _refine(self, variables: Ints, rival: Floats) -> None:
-        """Split the cells that lose most at each of these variables."""
+    def _refined(self, variables: Ints, mesh: Mesh, rival: Floats, is_wanted: Flags) -> Mesh:
+        """Split the cells that lose most at each wanted one of these variables."""
         dual, tuning, logits = self.dual, self._tuning, self.candidate.logits[variables]
-        mesh, rival = dual.energy.labels.mesh_of(variables), rival[variables]
         discounts = prove_discounts(dual.problem, variables, mesh, self._is_stiff, anchored=True)
         losses = np.maximum.reduce(
             [
@@ -141,21 +145,27 @@ class CeilingSearch:
                 weak_cells.around(mesh, np.where(rival > logits + 0.01, rival, np.nan)),
             ]
         )
-        worst = np.maximum.reduceat(losses, mesh.start[:-1]).repeat(mesh.counts)
-        centres = np.column_stack([logits, rival])
-        finer = refined(mesh, losses > tuning.weak_share * worst, centres, tuning.ceiling_shrink)
-        has_grown = finer.counts > mesh.counts
-        self._remesh(variables[has_grown], finer.rows(has_grown))
+        worst = np.where(is_wanted, np.maximum.reduceat(losses, mesh.start[:-1]), np.inf)
+        is_weak = losses > tuning.weak_share * worst.repeat(mesh.counts)
+        return refined(mesh, is_weak, np.column_stack([logits, rival]), tuning.ceiling_shrink)
 
     def _remesh(self, variables: Ints, mesh: Mesh) -> None:
-        if len(variables):
-            self.dual.move_to(self._with_rows(self.dual.energy, variables, mesh), variables)
-            self._limit_first_rises(variables)
+        """Give these variables new rows. If the old ones would waste much memory, begin anew."""
+        dual, problem, counts = self.dual, self.dual.problem, self.dual.energy.labels.counts.copy()
+        counts[variables] = mesh.counts
+        entries = padded(counts)[problem.edges].prod(axis=1)
+        held = dual.energy.table_start[-1] + entries[problem.edges_at(variables)].sum()
+        sketch = dual.sketch()
+        if held > self._tuning.most_waste * entries.sum():
+            labels = relabelled(dual.energy.labels, variables, mesh, np.zeros(len(mesh.q)))
+            variables = np.arange(problem.size)
+            mesh, dual.energy = labels.mesh_of(variables), no_energy(problem, compact=True)
+        dual.move_to(self._with_rows(dual.energy, variables, mesh), variables, sketch)
+        self._limit_first_rises(variables)
 
     def _with_rows(self, energy: MeshEnergy, variables: Ints, mesh: Mesh) -> MeshEnergy:
-        problem, bonus, is_stiff = self.candidate.problem, self._bonus, self._is_stiff
-        bonus.slopes[variables] = self._tuning.bonus_slope * self.candidate.slopes[variables]
-        return prove_ceiling_energy(problem, energy, variables, mesh, is_stiff, bonus, self._budget)
+        problem, is_stiff, budget = self.candidate.problem, self._is_stiff, self._budget
+        return prove_discounted(problem, energy, variables, mesh, is_stiff, budget, anchored=True)
 
     def _limit_first_rises(self, variables: Ints) -> None:
         """Make each stiff message fall in its first cell as steeply as its edge at the candidate.

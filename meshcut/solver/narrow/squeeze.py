@@ -13,6 +13,7 @@ import numpy as np
 
 from meshcut.arrays import Floats, Ints
 from meshcut.discrete.ishikawa import graph_size
+from meshcut.energy.evaluate import logit
 from meshcut.energy.problem import Problem
 from meshcut.runtime import clock
 from meshcut.runtime.budget import Budget, Stopped
@@ -92,11 +93,12 @@ def _pass(
     side_bytes = _BYTES_PER_LOAD * loads.max()
     allowed = max(memory / 2, min(side_bytes, memory))
 
+    if len(groups) > 3:  # many tiles keep the cores busy by themselves
+        tuning = tuning._replace(staged_load=np.inf)
+
     def tasks() -> Iterator[partial[Narrowed]]:
-        for group, load in zip(groups, loads, strict=True):
-            # Many tiles keep the cores busy by themselves.
-            staged_load = tuning.staged_load if load > loads.sum() / 4 else np.inf
-            tile = tile_of(decomposer, group, box, staged_load)
+        for group in groups:
+            tile = tile_of(decomposer, group, box)
             ends.append(tile.ends)
             for is_floor in (False, True):
                 yield partial(prove_side, tile, is_floor, push, allowed, tuning, context.budget)
@@ -134,15 +136,21 @@ def prove_side(
     upright = prove_flipped(tile, flips)
     with costs.phase("candidates"):
         candidate, margin = first_candidate(upright, push, tuning, budget)
-    if not candidate.is_free.any():
+    if not len(free := np.flatnonzero(candidate.is_free)):
         return Narrowed(tile.box.lowest_fields, tile.box.highest_fields, costs)
     with costs.phase("ceilings"):
-        search = CeilingSearch(candidate, margin, tile.stages, tuning, budget)
-        limits, counts = search.limits(memory), search.dual.energy.labels.counts
-        costs.points, costs.arcs, _ = graph_size(counts, tile.problem.edges)
+        # The variables at the top of the box are only a rim for the others.
+        piece = Decomposer(upright.problem).piece(free, tuning.staged_load)
+        search = CeilingSearch(candidate.on(piece, len(free)), margin, piece.stages, tuning, budget)
+        found, counts = logit(search.limits(memory)) + 1e-12, search.dual.energy.labels.counts
+        costs.points, costs.arcs, _ = graph_size(counts, piece.problem.edges)
         costs.sweeps = search.dual.passes
     with costs.phase("walls"):
-        guess, step = search.candidate.messages.fields, tuning.wall_step * candidate.push
+        limits, guess = np.full(upright.problem.size, np.inf), upright.box.highest_fields.copy()
+        step, last = tuning.wall_step * candidate.push, search.candidate
+        limits[piece.variables[: len(free)]] = found[: len(free)]
+        is_loose = last.is_free & (found > last.logits + step)
+        guess.ravel()[piece.ends] = last.lifted(is_loose, found, budget).messages.fields
         wall = prove_wall(upright, limits, guess, step, budget)
     fields = prove_flipped_fields(upright.problem, flips, upright.box.lowest_fields, wall)
     return Narrowed(*fields, costs, search.is_exhausted)

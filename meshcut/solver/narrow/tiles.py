@@ -25,7 +25,7 @@ def squeezable(problem: Problem, box: Box, is_open: Flags, tuning: Tuning) -> Fl
     Those serve as a rim, unless they are so many that their component would gain little.
     """
     fit = is_open & can_have_walls(problem) & (problem.c <= 1e4) & (problem.c >= 1e-4)
-    # Beside a larger term, rounding would cost more than any bonus, or overflow a compact table.
+    # Beside a larger term, rounding would spoil any ceiling, or overflow a compact table.
     fit &= problem.field_sizes <= _LARGEST_TERM
     fit[problem.edges[(problem.rho > _LARGEST_TERM) & np.isfinite(problem.rho)]] = False
     fit &= rigidities(problem, box) <= tuning.strongest_squeezed
@@ -52,9 +52,9 @@ def rigidities(problem: Problem, box: Box) -> Floats:
     return (problem.sum_at_variables(strengths) - 2 * strongest) / others * can_freeze
 
 
-def tile_of(decomposer: Decomposer, group: Ints, box: Box, staged_load: float) -> Tile:
+def tile_of(decomposer: Decomposer, group: Ints, box: Box) -> Tile:
     """Return the group with its rim and its share of the box."""
-    piece = decomposer.piece(group, staged_load)
+    piece = decomposer.piece(group)
     ranges = (fields.ravel()[piece.ends] for fields in box[2:])
     own_box = Box(box.lo[piece.variables], box.hi[piece.variables], *ranges)
     return Tile(**vars(piece), size=len(group), box=own_box)

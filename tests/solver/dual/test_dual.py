@@ -186,7 +186,7 @@ def test_new_rows_for_some_variables_give_the_energy_of_a_fresh_start(seed):
             rows[i] = row
         mesh = mesh_of([rows[i] for i in moved])
         energy = prove_discounted(problem, dual.energy, moved, mesh, is_stiff, Budget(), True)
-        dual.move_to(energy, moved)
+        dual.move_to(energy, moved, dual.sketch())
     fresh = discounted(problem, rows, is_stiff, "anchored")
     assert np.array_equal(energy.shifts, fresh.shifts)
     assert all(np.array_equal(table_of(energy, e), table_of(fresh, e)) for e in range(10))

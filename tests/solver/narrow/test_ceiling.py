@@ -8,6 +8,7 @@ from fixed_point_oracles import STRENGTHS, case_of, rival_case
 from scipy.special import expit
 
 from meshcut import Counting, Model
+from meshcut.energy.evaluate import energy, logit
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import term_allowance
 from meshcut.runtime.budget import Budget
@@ -22,7 +23,7 @@ from meshcut.solver.tuning import Tuning
 def clearances(case, group, is_floor=False, spoil=None, rounds=8, point=0, ramp=0.0):
     """How far each limit lies past the optimum, in q, if `spoil` turns that into the candidate."""
     tuning, budget, problem = Tuning(ceiling_rounds=rounds), Budget(), case.problem
-    tile = tile_of(Decomposer(problem), np.array(group), prove_envelope(problem), np.inf)
+    tile = tile_of(Decomposer(problem), np.array(group), prove_envelope(problem))
     flips = tile.flips != is_floor
     upright = prove_flipped(tile, flips)
     best = np.where(flips, -1, 1) * case.points[point].logits[tile.variables]
@@ -33,14 +34,14 @@ def clearances(case, group, is_floor=False, spoil=None, rounds=8, point=0, ramp=
         candidate = replace(candidate, logits=logits)
     if not candidate.is_free.any():
         return 1 - expit(best[: tile.size])
-    search = CeilingSearch(candidate, margin, tile.stages, tuning, budget)
+    search = CeilingSearch(candidate, margin, (), tuning, budget)
     counts = search.dual.energy.labels.counts
     search.dual.add_ramps(np.full(tile.ends.shape, ramp), 0 * counts, counts - 1)
     limits, labels = search.limits(np.inf), search.dual.energy.labels
     # The proof takes it that the mesh reaches the top of the box, and that the rim stays there.
     assert (labels.q[labels.start[:-1] + labels.counts - 1] >= expit(upright.box.hi)).all()
     assert (labels.counts[tile.size :] == 1).all()
-    return (expit(limits) - expit(best))[: tile.size]
+    return (limits - expit(best))[: tile.size]
 
 
 @pytest.mark.parametrize("strength", STRENGTHS[2:])
@@ -107,10 +108,29 @@ def test_a_rim_keeps_its_edges_and_is_not_replaced_by_fields():
 
 
 def test_a_true_ceiling_is_still_charged_for_evaluating_its_terms():
-    """A large ρ swells the allowance, and no bonus is steeper than the push that it must beat."""
+    """A large ρ swells the allowance, and no kept belief rises faster than F itself does."""
     problem, tuning, budget = Problem.of(clique(-0.3, 0.8), Counting(1, 1e6)), Tuning(), Budget()
-    tile = tile_of(Decomposer(problem), np.arange(5), prove_envelope(problem), np.inf)
+    tile = tile_of(Decomposer(problem), np.arange(5), prove_envelope(problem))
     search = CeilingSearch(*first_candidate(tile, 0.05, tuning, budget), (), tuning, budget)
-    reach = expit(search.limits(np.inf)) - search.candidate.points
-    assert (2 * term_allowance(problem) <= reach * search.candidate.slopes).all()
-    assert reach.max() < 0.01
+    reach = search.limits(np.inf) - search.candidate.points
+    assert (2 * term_allowance(problem) <= reach * 5 * search.candidate.slopes).all()
+    assert reach.max() < 0.02
+
+
+@pytest.mark.parametrize("kept", [0.002, 0.3, 1.0])
+@pytest.mark.parametrize("seed", range(6))
+def test_f_rises_by_the_kept_beliefs_less_the_cost(seed, kept):
+    """So every point that is no worse than the candidate lies under the limits."""
+    problem, rng = rival_case(seed, (3, 8)[seed % 2]).problem, np.random.default_rng(seed)
+    tuning, budget = Tuning(ceiling_rounds=seed % 3, kept_share=kept), Budget()
+    tile = tile_of(Decomposer(problem), np.arange(6), prove_envelope(problem))
+    tile = prove_flipped(tile, tile.flips)
+    optimum, margin = first_candidate(tile, 0.05, tuning, budget)
+    logits = np.minimum(tile.box.lo - rng.uniform(0.2, 1, 6), optimum.forcing.highest)
+    search = CeilingSearch(replace(optimum, logits=logits), margin, (), tuning, budget)
+    limits, bottom, top = search.limits(np.inf), search.candidate.points, search.candidate.top
+    level = energy(tile.problem, logit(bottom))
+    points = bottom + (top - bottom) * rng.random((400, 1)) ** 4 * rng.uniform(0.8, 1, (400, 6))
+    as_good = [q for q in points if energy(tile.problem, logit(q)) <= level]
+    assert len(as_good) > 10 or search.candidate.logits is not logits
+    assert all((q <= limits).all() for q in as_good)

@@ -17,7 +17,7 @@ from meshcut.solver.narrow.walls import can_have_walls, prove_wall
 
 def tile_around(problem, group, box=None):
     box = prove_envelope(problem) if box is None else box
-    return tile_of(Decomposer(problem), np.array(group), box, np.inf)
+    return tile_of(Decomposer(problem), np.array(group), box)
 
 
 def walled_fields(tile, is_floor, logits, shares, step=1e-9, budget=None):
