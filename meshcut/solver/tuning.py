@@ -48,7 +48,8 @@ class Tuning(NamedTuple):
 
     # Candidates.
     tensions: tuple[float, ...] = (0.55, 0.75, 1.0)  # the shares of its price that a wall may cost,
-    sharp_walls: float = 5.0  # unless the mean W is over this
+    sharp_walls: float = 5.0  # unless the mean W is over this,
+    least_for_tensions: int = 500  # or the tile has fewer variables than this
     pushes: tuple[float, ...] = (0.05, 0.01, 0.002)  # in logits; each pass has a gentler one
     gentle_push: Rule = Rule(0.2, 0.003, math.inf)  # of the root of a rival's excess per variable
     least_push: float = 0.001  # one that topples a phase is halved until it is under this
@@ -95,12 +96,12 @@ class Tuning(NamedTuple):
     first_mesh_cell: float = 0.22  # in angle
     surplus: float = 0.5  # in nats, which the first flow tries to leave at each variable
     leeway: float = 0.1  # as `ceiling_leeway`
-    block_passes: int = 24  # between two bounds
-    most_blocks: int = 8  # on one mesh
+    block_passes: int = 8  # between two bounds
+    most_blocks: int = 24  # on one mesh
     worthwhile_gain: float = 0.05  # of the gap, which a block must close for another to follow
     poor_round: float = 0.3  # a round is poor if it leaves this share of the gap
-    mesh_share: float = 0.3  # of the gap, which the cells that are not split may lose
-    shrink: float = 4.0  # as `ceiling_shrink`
+    mesh_share: float = 0.6  # of the gap, which the cells that are not split may lose
+    shrink: float = 3.5  # as `ceiling_shrink`
     patience: int = 10  # the idle rounds after which sweeps give way to cuts
     frustrated_patience: int = 2  # or to branching
     cut_strength: float = 20.0  # the largest W for which a cut's mesh can be fine enough

@@ -118,9 +118,8 @@ def first_candidate(
     # A mesh would need many points to climb from a logit of −100, and such ranges detach anyway.
     depth = tuning.deepest_logit.of(rigidities(problem, tile.box)[: tile.size].max())
     while True:
-        forcing = Forcing(
-            lowest.clip(-depth).clip(max=highest), highest, np.full(problem.size, push)
-        )
+        bottom = np.minimum(lowest.clip(-depth), highest)
+        forcing = Forcing(bottom, highest, np.full(problem.size, push))
         candidate = replace(unpushed, push=push).under(forcing, everyone, budget)
         margin = at_top - energy(problem, candidate.logits)
         if not has_rival or margin >= room / 2 or push < tuning.least_push:
@@ -141,9 +140,8 @@ def _optimum_near_cuts(tile: Tile, push: float, tuning: Tuning, budget: Budget) 
     lasts = ends.labels.counts - 1
     is_soft = np.abs(problem.weights / problem.rho).sum() < tuning.sharp_walls * len(senders)
     flow = Flow(problem, ends, 0 * lasts, lasts)
-    cuts = [
-        flow.route(share, budget) | (lasts == 0) for share in (tuning.tensions if is_soft else [1])
-    ]
+    tensions = tuning.tensions if is_soft and tile.size >= tuning.least_for_tensions else [1]
+    cuts = [flow.route(share, budget) | (lasts == 0) for share in tensions]
 
     def fields_of(is_high: Flags) -> Floats:
         return np.where(is_high[senders], box.highest_fields, box.lowest_fields)

@@ -72,10 +72,12 @@ def squeezed_boxes(problem: Problem, box: Box, target: float, context: Context) 
         if len(groups) <= 2 and budget.seconds_left < seconds:
             return
         found = yield from _pass(problem, box, decomposer, groups, pushes[0], context)
+        last_count, was_cut, is_exhausted = count, len(groups) > len(components), found.is_exhausted
+        if not found.costs.points and not was_cut:
+            return  # both ends of the box are optimal, and no gentler push would part them
         with context.phase("envelope"):
             box = prove_envelope(problem, tuning.precision(problem, target), budget, found[:2])
         yield box
-        last_count, was_cut, is_exhausted = count, len(groups) > len(components), found.is_exhausted
 
 
 def _pass(
