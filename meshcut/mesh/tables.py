@@ -22,7 +22,7 @@ from meshcut.runtime.jit import formula, in_place
 from meshcut.runtime.simd import LANES, item, load, minimum, store
 from meshcut.runtime.threads import mapped
 
-_ENTRIES_PER_PIECE = 500_000
+_ENTRIES_PER_PIECE = 100_000
 _LARGEST_COMPACT_ENTRY = 1e38  # a larger one could round up to infinity
 
 
@@ -114,7 +114,7 @@ def retabulate(
         table, row = np.empty(sizes[mine].max(initial=0)), np.empty(widths[mine].max(initial=0))
         _fill_tables(problem.parameters, energy, edges[mine], stiffness, table, row)
 
-    mapped(fill, pieces(starts(sizes), _ENTRIES_PER_PIECE), int(sizes.sum()) // 4)
+    mapped(fill, pieces(starts(sizes), _ENTRIES_PER_PIECE), int(sizes.sum()))
     return energy
 
 

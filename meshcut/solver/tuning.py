@@ -21,6 +21,15 @@ class Rule(NamedTuple):
         return float(min(max(self.factor * measured, self.least), self.most))
 
 
+class Refining(NamedTuple):
+    """How a mesh search makes its meshes."""
+
+    first_cell: float  # in angle
+    shrink: float  # how much narrower a split makes the cell at an optimum
+    gap_share: float  # the cells that are not split may lose this share of the gap,
+    target_share: float  # or this one of the target
+
+
 class Tuning(NamedTuple):
     """Every heuristic choice, in the order in which `pipeline.py` meets them."""
 
@@ -80,7 +89,7 @@ class Tuning(NamedTuple):
     distinct: float = 0.001  # a rival's cluster is where its marginals are higher by this much
     tie: float = 0.1  # a cluster is lifted if it costs less than this for each variable
     weak_share: float = 0.05  # a cell is split if it loses this share of its variable's worst
-    ceiling_shrink: float = 2.5  # how much narrower a split makes the cell at an optimum
+    ceiling_shrink: float = 2.5  # as in `Refining`
     most_waste: float = 1.7  # the table entries held, for each one in use
     wall_step: float = 1e-3  # how far a wall stands above its guess, as a share of the push
 
@@ -93,21 +102,17 @@ class Tuning(NamedTuple):
 
     # The mesh search of a part.
     part_load: float = 3000  # smaller components share a part
-    first_mesh_cell: float = 0.22  # in angle
+    by_sweeps: Refining = Refining(0.22, 3.0, 0.6, 0.6)
+    by_cuts: Refining = Refining(0.175, 2.5, 0.3, 0.9)  # a cut starts afresh on each mesh
     surplus: float = 0.5  # in nats, which the first flow tries to leave at each variable
     leeway: float = 0.1  # as `ceiling_leeway`
-    block_passes: int = 8  # between two bounds
-    most_blocks: int = 24  # on one mesh
+    block_passes: int = 24  # between two bounds
+    most_blocks: int = 8  # on one mesh
     worthwhile_gain: float = 0.05  # of the gap, which a block must close for another to follow
     poor_round: float = 0.3  # a round is poor if it leaves this share of the gap
-    mesh_share: float = 0.6  # of the gap, which the cells that are not split may lose
-    shrink: float = 3.5  # as `ceiling_shrink`
     patience: int = 10  # the idle rounds after which sweeps give way to cuts
     frustrated_patience: int = 2  # or to branching
     cut_strength: float = 20.0  # the largest W for which a cut's mesh can be fine enough
-    first_cut_cell: float = 0.175  # a cut starts afresh on each mesh, so its first is finer,
-    cut_shrink: float = 2.5  # its splits are more even,
-    cut_mesh_share: float = 0.9  # and its cells may lose this share of the target
 
     # Hard constraints, fallbacks and branching.
     most_penalties: int = 12  # how often a constraint's penalty is raised

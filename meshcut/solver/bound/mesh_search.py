@@ -79,8 +79,8 @@ class MeshSearch:
             is_stiff = (problem.rho > 0) & np.isfinite(problem.rho)
         if is_stiff.any():
             bottom, top = _widened(part, bottom, top)
-        cell = tuning.first_cut_cell if by_cuts else tuning.first_mesh_cell
-        cell = math.pi if is_stiff.all() else cell
+        refining = tuning.by_cuts if by_cuts else tuning.by_sweeps
+        cell = math.pi if is_stiff.all() else refining.first_cell
         mesh = even_mesh(bottom, top, cell, 1 if by_cuts else LANES)
         bracket = Bracket(first, prove_crude_bound(problem))
         return cls(part, bracket, tuning, cutter, by_cuts, is_stiff, mesh)
@@ -215,10 +215,8 @@ class MeshSearch:
             dips = weak_cells.of_stiff_edges(dual, np.arange(problem.size), mesh, wariness)
             losses = np.maximum.reduce([losses, dips, weak_cells.of_kinks(dual, mesh)])
         guessed = float(np.maximum.reduceat(losses, mesh.start[:-1]).sum())
-        negligible = tuning.mesh_share * max(target, min(gap, guessed)) / problem.size
-        if self.by_cuts:
-            # A cut leaves no gap of its own, so the cells may lose nearly all of the target.
-            negligible = max(negligible, tuning.cut_mesh_share * target / problem.size)
+        _, shrink, gap_share, target_share = tuning.by_cuts if self.by_cuts else tuning.by_sweeps
+        negligible = max(gap_share * min(gap, guessed), target_share * target) / problem.size
         if self.part.flips is None:
             # No mesh closes the part of the gap that frustration opens.
             negligible = max(negligible, 0.01 * gap / problem.size)
@@ -228,7 +226,6 @@ class MeshSearch:
             if self.pace.idle_rounds >= 2:
                 # A variable with one cell has no neighbouring cells to guess its loss from.
                 is_weak[mesh.start[:-1][mesh.counts == 2]] = True
-            shrink = tuning.cut_shrink if self.by_cuts else tuning.shrink
             mesh = refined(mesh, is_weak, centres, shrink)
         pace = self.pace.after(gap, guessed, negligible, solved.is_rising)
         search = replace(self, mesh=mesh, sketch=dual.sketch() if dual else None, pace=pace)

@@ -82,8 +82,9 @@ class Candidate:
         return replace(self, messages=messages, forcing=forcing, logits=messages.logits(forcing))
 
     def roughly_under(self, forcing: Forcing, moved: Flags, budget: Budget) -> "Candidate":
-        messages = self.messages.copy()
-        messages.settle(0.02 * self.push, _ROUGH_SWEEPS, budget, forcing, moved.copy())
+        # The work is limited in proportion to what moved, as a few messages may never settle.
+        messages, sweeps = self.messages.copy(), _ROUGH_SWEEPS * min(0.1 + 20 * moved.mean(), 1)
+        messages.settle(0.02 * self.push, int(sweeps), budget, forcing, moved.copy())
         return replace(self, messages=messages, forcing=forcing, logits=messages.logits(forcing))
 
     def taking(self, fields: Floats, senders: Flags, budget: Budget) -> "Candidate":

@@ -8,6 +8,7 @@ candidate and the mesh, and the proof holds for any. See docs/proofs/squeeze.md.
 import numpy as np
 
 from meshcut.arrays import UNIT_ROUNDOFF, Floats
+from meshcut.energy.evaluate import logit
 from meshcut.energy.rounding import errors_of_sums, term_allowances
 from meshcut.mesh.labels import Labels
 from meshcut.model.graph import signed_forest
@@ -18,7 +19,7 @@ from meshcut.solver.dual.sweeps import Care
 
 
 def prove_limits(dual: Dual, care: Care, budget: Budget) -> Floats:
-    """Make one whole pass, and return marginals that no minimiser passes. They may be 1.
+    """Make one whole pass, and return logits that no minimiser passes. They may be infinite.
 
     The dual's mesh must reach the top of the box, and its discounts be anchored. The more of each
     belief that `care` keeps from the edges, the closer the limits are.
@@ -39,7 +40,7 @@ def prove_limits(dual: Dual, care: Care, budget: Budget) -> Floats:
     costs = np.bincount(component, kept * dual.messages.beliefs[firsts] + rounding)
     costs += np.bincount(owner, at_edges, len(costs))
     # At a minimiser, no variable's kept belief is over that cost.
-    return last_points_under(dual, costs[component] * (1 + 1e-6) / kept)
+    return logit(last_points_under(dual, costs[component] * (1 + 1e-6) / kept)) + 1e-12
 
 
 def last_points_under(dual: Dual, levels: Floats) -> Floats:

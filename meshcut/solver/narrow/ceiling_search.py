@@ -55,18 +55,23 @@ class CeilingSearch:
             margins = np.where(candidate.is_free, max(margin, 0), 0.0)
             first_messages.above_a_candidate(self.dual, margins, budget)
 
-    def limits(self, memory: float) -> Floats:
-        """Search within this many bytes, and return marginals that no minimiser passes."""
+    def limits(self, memory: float) -> tuple[Floats, Candidate]:
+        """Search within this many bytes, and return logits that no minimiser passes.
+
+        Also returns the candidate lifted to them, which is a guess at their wall.
+        """
         tuning, dual, passes = self._tuning, self.dual, self._tuning.ceiling_passes
-        count, cost, mended = int(self.candidate.is_free.sum()), np.inf, np.inf
+        count, cost, mended, tried = int(self.candidate.is_free.sum()), np.inf, np.inf, np.inf
         for _ in range(tuning.ceiling_rounds):
             dual.relax(passes, self._care, self._budget)
-            last_cost, cost = cost, dual.messages.beliefs[dual.energy.labels.start[:-1]].sum()
-            levels = np.full(dual.problem.size, cost / tuning.kept_share)
-            if self._share_left(last_points_under(dual, levels)) < tuning.share_left:
-                limits = prove_limits(dual, self._care, self._budget)
-                if self._share_left(limits) < 2 * tuning.share_left or not self._failing().any():
-                    return limits
+            last_cost, cost = cost, self._cost()
+            guessed = last_points_under(dual, np.full(dual.problem.size, cost / tuning.kept_share))
+            if cost <= tried / 10 and self._share_left(guessed) < tuning.share_left:
+                limits, lifted = self._proved()
+                is_close = self._share_left(lifted.points) < 2 * tuning.share_left
+                if is_close or not self._failing().any():
+                    return limits, lifted
+                tried = self._cost()
             if dual.bytes_held > memory or self.is_exhausted:
                 break
             # While the failures dwindle, the messages are still spreading the slack.
@@ -79,7 +84,17 @@ class CeilingSearch:
                 is_slow = count > tuning.dwindling * mended and cost < tuning.creeping * last_cost
                 mended = count
                 passes = min(2 * passes, tuning.most_passes) if is_slow else tuning.ceiling_passes
-        return prove_limits(dual, self._care, self._budget)
+        return self._proved()
+
+    def _proved(self) -> tuple[Floats, Candidate]:
+        limits, last = prove_limits(self.dual, self._care, self._budget), self.candidate
+        is_loose = last.is_free & (limits > last.logits + self._tuning.wall_step * last.push)
+        return limits, last.lifted(is_loose, limits, self._budget)
+
+    def _cost(self) -> float:
+        """Return about how far the messages let F fall under its value at the candidate."""
+        labels, messages = self.dual.energy.labels, self.dual.messages
+        return messages.beliefs[labels.start[:-1]].sum()
 
     @property
     def is_exhausted(self) -> bool:

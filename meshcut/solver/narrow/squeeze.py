@@ -13,7 +13,6 @@ import numpy as np
 
 from meshcut.arrays import Floats, Ints
 from meshcut.discrete.ishikawa import graph_size
-from meshcut.energy.evaluate import logit
 from meshcut.energy.problem import Problem
 from meshcut.runtime import clock
 from meshcut.runtime.budget import Budget, Stopped
@@ -144,15 +143,13 @@ def prove_side(
         # The variables at the top of the box are only a rim for the others.
         piece = Decomposer(upright.problem).piece(free, tuning.staged_load)
         search = CeilingSearch(candidate.on(piece, len(free)), margin, piece.stages, tuning, budget)
-        found, counts = logit(search.limits(memory)) + 1e-12, search.dual.energy.labels.counts
+        (found, lifted), counts = search.limits(memory), search.dual.energy.labels.counts
         costs.points, costs.arcs, _ = graph_size(counts, piece.problem.edges)
         costs.sweeps = search.dual.passes
     with costs.phase("walls"):
         limits, guess = np.full(upright.problem.size, np.inf), upright.box.highest_fields.copy()
-        step, last = tuning.wall_step * candidate.push, search.candidate
         limits[piece.variables[: len(free)]] = found[: len(free)]
-        is_loose = last.is_free & (found > last.logits + step)
-        guess.ravel()[piece.ends] = last.lifted(is_loose, found, budget).messages.fields
-        wall = prove_wall(upright, limits, guess, step, budget)
+        guess.ravel()[piece.ends] = lifted.messages.fields
+        wall = prove_wall(upright, limits, guess, tuning.wall_step * candidate.push, budget)
     fields = prove_flipped_fields(upright.problem, flips, upright.box.lowest_fields, wall)
     return Narrowed(*fields, costs, search.is_exhausted)

@@ -37,7 +37,7 @@ def clearances(case, group, is_floor=False, spoil=None, rounds=8, point=0, ramp=
     search = CeilingSearch(candidate, margin, (), tuning, budget)
     counts = search.dual.energy.labels.counts
     search.dual.add_ramps(np.full(tile.ends.shape, ramp), 0 * counts, counts - 1)
-    limits, labels = search.limits(np.inf), search.dual.energy.labels
+    limits, labels = expit(search.limits(np.inf)[0]), search.dual.energy.labels
     # The proof takes it that the mesh reaches the top of the box, and that the rim stays there.
     assert (labels.q[labels.start[:-1] + labels.counts - 1] >= expit(upright.box.hi)).all()
     assert (labels.counts[tile.size :] == 1).all()
@@ -112,7 +112,7 @@ def test_a_true_ceiling_is_still_charged_for_evaluating_its_terms():
     problem, tuning, budget = Problem.of(clique(-0.3, 0.8), Counting(1, 1e6)), Tuning(), Budget()
     tile = tile_of(Decomposer(problem), np.arange(5), prove_envelope(problem))
     search = CeilingSearch(*first_candidate(tile, 0.05, tuning, budget), (), tuning, budget)
-    reach = search.limits(np.inf) - search.candidate.points
+    reach = expit(search.limits(np.inf)[0]) - search.candidate.points
     assert (2 * term_allowance(problem) <= reach * 5 * search.candidate.slopes).all()
     assert reach.max() < 0.02
 
@@ -128,7 +128,8 @@ def test_f_rises_by_the_kept_beliefs_less_the_cost(seed, kept):
     optimum, margin = first_candidate(tile, 0.05, tuning, budget)
     logits = np.minimum(tile.box.lo - rng.uniform(0.2, 1, 6), optimum.forcing.highest)
     search = CeilingSearch(replace(optimum, logits=logits), margin, (), tuning, budget)
-    limits, bottom, top = search.limits(np.inf), search.candidate.points, search.candidate.top
+    limits = expit(search.limits(np.inf)[0])
+    bottom, top = search.candidate.points, search.candidate.top
     level = energy(tile.problem, logit(bottom))
     points = bottom + (top - bottom) * rng.random((400, 1)) ** 4 * rng.uniform(0.8, 1, (400, 6))
     as_good = [q for q in points if energy(tile.problem, logit(q)) <= level]
