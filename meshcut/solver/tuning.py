@@ -72,6 +72,15 @@ class Tuning(NamedTuple):
     flare: float = 0.2  # the share by which cells widen with each unit of |logit|
     shallow_growth: float = 0.9  # under this, the first messages come from a path and not a flow
 
+    # A path in place of tables. It is tried if the push and the stiffness are under the first two.
+    path_push: float = 0.01
+    path_stiffness: float = 10.0
+    path_points: int = 36  # tables are cheaper for a variable with fewer
+    path_knots: int = 9
+    path_spring: float = 0.3  # the push that draws a knot to its place, for each unit of angle
+    path_sweeps: int = 50  # for each knot
+    path_rounds: int = 5
+
     # The search for a ceiling. Energies here are in units of the push squared.
     kept_share: float = 0.002  # of each belief, which stays at its variable and gives its limit
     share_left: float = 0.01  # of the room above the candidate, which the limits may leave

@@ -21,6 +21,7 @@ from meshcut.solver.decompose import Decomposer
 from meshcut.solver.narrow.candidate import first_candidate
 from meshcut.solver.narrow.ceiling_search import CeilingSearch
 from meshcut.solver.narrow.envelope import prove_box_of_fields, prove_envelope
+from meshcut.solver.narrow.path_search import limits_from_a_path
 from meshcut.solver.narrow.tiles import prove_flipped, prove_flipped_fields, squeezable, tile_of
 from meshcut.solver.narrow.walls import prove_wall
 from meshcut.solver.reduce.detach import open_variables
@@ -72,7 +73,7 @@ def squeezed_boxes(problem: Problem, box: Box, target: float, context: Context) 
             return
         found = yield from _pass(problem, box, decomposer, groups, pushes[0], context)
         last_count, was_cut, is_exhausted = count, len(groups) > len(components), found.is_exhausted
-        if not found.costs.points and not was_cut:
+        if all(map(np.array_equal, found[:2], box[2:])) and not (was_cut or found.costs.points):
             return  # both ends of the box are optimal, and no gentler push would part them
         with context.phase("envelope"):
             box = prove_envelope(problem, tuning.precision(problem, target), budget, found[:2])
@@ -120,7 +121,7 @@ def _pass(
                 if ends_a_quarter[k] and loads.sum() > 4 * tuning.tile_load:
                     yield prove_box_of_fields(problem, lowest.copy(), highest.copy())
     except Stopped:
-        if costs.points:
+        if costs.seconds:
             yield prove_box_of_fields(problem, lowest, highest)  # the finished tiles still count
         raise
     finally:
@@ -142,14 +143,16 @@ def prove_side(
     with costs.phase("ceilings"):
         # The variables at the top of the box are only a rim for the others.
         piece = Decomposer(upright.problem).piece(free, tuning.staged_load)
-        search = CeilingSearch(candidate.on(piece, len(free)), margin, piece.stages, tuning, budget)
-        (found, lifted), counts = search.limits(memory), search.dual.energy.labels.counts
-        costs.points, costs.arcs, _ = graph_size(counts, piece.problem.edges)
-        costs.sweeps = search.dual.passes
+        candidate, is_exhausted = candidate.on(piece, len(free)), False
+        if (found := limits_from_a_path(candidate, margin, memory, tuning, budget)) is None:
+            search = CeilingSearch(candidate, margin, piece.stages, tuning, budget)
+            (found, candidate), counts = search.limits(memory), search.dual.energy.labels.counts
+            costs.points, costs.arcs, _ = graph_size(counts, piece.problem.edges)
+            costs.sweeps, is_exhausted = search.dual.passes, search.is_exhausted
     with costs.phase("walls"):
         limits, guess = np.full(upright.problem.size, np.inf), upright.box.highest_fields.copy()
         limits[piece.variables[: len(free)]] = found[: len(free)]
-        guess.ravel()[piece.ends] = lifted.messages.fields
+        guess.ravel()[piece.ends] = candidate.messages.fields
         wall = prove_wall(upright, limits, guess, tuning.wall_step * candidate.push, budget)
     fields = prove_flipped_fields(upright.problem, flips, upright.box.lowest_fields, wall)
-    return Narrowed(*fields, costs, search.is_exhausted)
+    return Narrowed(*fields, costs, is_exhausted)
