@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from meshcut.arrays import Floats, starts
+from meshcut.arrays import UNIT_ROUNDOFF, Floats, starts
 from meshcut.energy.evaluate import energy_terms, logit
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import errors_of_sums, term_allowances
@@ -61,4 +61,6 @@ def prove_path_limits(path: Floats, rises: Floats) -> Floats:
     """
     is_free = path[-1] > path[0]
     holds = (rises[1:, is_free] > 0).all()
-    return np.where(is_free & holds, logit(path[0]) + 1e-12, np.inf)
+    # No discount covers the last 1e-100 above a start at 0, where a minimiser may lie.
+    limits = logit(np.minimum(path[0] + 4 * UNIT_ROUNDOFF, 1)) + 1e-12
+    return np.where(is_free & holds, limits, np.inf)

@@ -1,11 +1,14 @@
 """Ceilings from wrong candidates: with a right one, a false proof would go unseen."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from fixed_point_oracles import STRENGTHS, case_of, rival_case
+from mesh_cases import dual_on, on_grid, one_edge
 from scipy.special import expit
+from strong_oracles import stiff_free_energy
 
 from meshcut import Counting, Model
 from meshcut.energy.evaluate import energy, logit
@@ -13,7 +16,9 @@ from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import term_allowance
 from meshcut.runtime.budget import Budget
 from meshcut.solver.decompose import Decomposer
+from meshcut.solver.dual.sweeps import Care
 from meshcut.solver.narrow.candidate import first_candidate
+from meshcut.solver.narrow.ceiling import prove_limits
 from meshcut.solver.narrow.ceiling_search import CeilingSearch
 from meshcut.solver.narrow.envelope import prove_envelope
 from meshcut.solver.narrow.tiles import prove_flipped, tile_of
@@ -135,3 +140,52 @@ def test_f_rises_by_the_kept_beliefs_less_the_cost(seed, kept):
     as_good = [q for q in points if energy(tile.problem, logit(q)) <= level]
     assert len(as_good) > 10 or search.candidate.logits is not logits
     assert all((q <= limits).all() for q in as_good)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_point_as_good_as_the_first_is_under_the_limits_whatever_came_before(seed):
+    """A variable with one point may come anywhere in the order, and no message need look stale."""
+    rng, edges = np.random.default_rng(seed), np.array([(0, 1), (0, 2), (1, 2)])
+    model = Model(rng.normal(-3, 1, 3), edges, rng.uniform(1, 6, 3))
+    rows = [on_grid(np.linspace(rng.uniform(0.01, 0.3), 0.95, 12)) for _ in range(3)]
+    rows[seed % 3] = rows[seed % 3][-1:]
+    dual = dual_on(Problem.of(model), rows, rng.random(3) < 0.3, "anchored")
+    counts, care = dual.energy.labels.counts, Care(0, 0, 0.9, kept=rng.choice([0.002, 0.3, 1]))
+    dual.relax(seed % 4, care, Budget())
+    dual.add_ramps(rng.choice([0.0, 30.0], (3, 2)), 0 * counts, counts - 1)
+    twin, dual.messages.stale[:] = deepcopy(dual), False
+    limits = expit(prove_limits(dual, care, Budget()))
+    assert np.array_equal(limits, expit(prove_limits(twin, care, Budget())))
+    bottom, top = np.array([row[[0, -1]] for row in rows]).T
+    points = bottom + (top - bottom) * rng.random((2000, 3)) ** 2
+    is_as_good = stiff_free_energy(model, points) <= stiff_free_energy(model, bottom)
+    assert (points[is_as_good] <= limits).all()
+
+
+@pytest.mark.parametrize("free", [0, 1])
+def test_a_stiff_edge_that_dips_inside_the_first_cell_is_charged_to_its_free_end(free):
+    """F is least where the free end meets the other, at 0.3, and higher at 0.6 than at 0.2."""
+    rows, theta = [on_grid([0.3])] * 2, np.full(2, -50.0)
+    rows[free] = on_grid([0.2, 0.6, 0.9])
+    dual = dual_on(one_edge(100.0, c=(1, 1), theta=theta), rows, np.ones(1, bool), "anchored")
+    assert expit(prove_limits(dual, Care(0, 0, 0, kept=1.0), Budget())[free]) >= 0.3
+
+
+def test_a_message_that_rises_only_in_its_last_digits_proves_nothing():
+    """F falls all the way up, but both the row and the table vanish beside the message."""
+    rows = [on_grid([0.1, 0.2, 0.3, 0.4]), on_grid([0.9])]
+    dual = dual_on(one_edge(2.0, c=(1, 1), theta=(3, 0)), rows, np.zeros(1, bool), "anchored")
+    dual.messages.values[:4] = 2.0**60 + 256 * np.arange(4)
+    assert expit(prove_limits(dual, Care(0, 0, 0, kept=0.002), Budget())[0]) >= 0.4
+
+
+def test_tables_that_are_made_anew_have_the_same_mesh_as_those_that_are_patched():
+    problem, budget, meshes = Problem.of(clique(0.05, 0.8)), Budget(), []
+    tile = tile_of(Decomposer(problem), np.arange(5), prove_envelope(problem))
+    for rounds, waste in (0, 0), (1, 0), (1, np.inf):
+        tuning = Tuning(ceiling_rounds=rounds, most_waste=waste, few_failing=2)
+        candidate, margin = first_candidate(tile, 0.05, tuning, budget)
+        search = CeilingSearch(replace(candidate, logits=tile.box.lo), margin, (), tuning, budget)
+        search.limits(np.inf)
+        meshes.append(search.dual.energy.labels.mesh_of(np.arange(5)).q.tolist())
+    assert meshes[0] != meshes[1] == meshes[2]

@@ -11,6 +11,7 @@ from strong_oracles import stiff_free_energy
 import meshcut
 from meshcut import Counting, Model
 from meshcut.energy.problem import Problem
+from meshcut.energy.rounding import errors_of_sums
 from meshcut.runtime.budget import Budget
 from meshcut.solver.narrow.path import prove_path_limits, prove_rises
 from meshcut.solver.tuning import Tuning
@@ -28,6 +29,7 @@ def test_f_is_nowhere_under_the_rises_of_any_path(seed, strength):
     path = on_grid(np.sort(rng.random((rng.choice([2, 5, 40]), 4)) ** (1 + seed % 3), axis=0))
     path[0, 0], path[-1, 1], path[:, 3] = 0.0, 1.0, path[:, 3] if seed < 4 else path[-1, 3]
     rises = prove_rises(Problem.of(model, Counting(c, rho)), path, Budget())
+    assert rises[0].min() > -1e-90
     steps, level = np.arange(len(path)), stiff_free_energy(model, path[0], c, rho)
     # The bound is tightest beside the path, so half of the points lie there.
     along = rng.uniform(0, len(path) - 1, (200, 4))
@@ -51,6 +53,27 @@ def test_steps_too_short_for_float64_prove_nothing():
     problem = Problem.of(Model([1e6, 1e6], [(0, 1)], [1.0]), Counting(1, 1e13))
     path = 0.5 + np.outer(np.arange(4), [2.0**-50, 2.0**-50])
     assert (prove_rises(problem, path, Budget())[1:] < -1e-3).all()
+
+
+def test_a_step_at_a_hub_is_charged_for_the_sum_over_its_edges():
+    problem = Problem.of(Model(np.zeros(2001), [(0, k + 1) for k in range(2000)], np.ones(2000)))
+    rises = prove_rises(problem, np.full((2, 2001), 0.5), Budget())
+    assert rises[1, 0] <= -3 * errors_of_sums(problem)[0]
+
+
+@pytest.mark.parametrize(
+    ("theta", "path"),
+    [
+        ([0, 0], [[0.49, 0.6], [0.5, 0.61], [0.55, 0.62], [0.6, 0.63]]),
+        ([0, 0], [[0.499, 0.499], [0.51, 0.51], [0.52, 0.52], [0.53, 0.53]]),
+        ([1, -5], [[0.5, 0.5], [0.51, 0.51], [0.52, 0.52], [0.53, 0.53]]),
+        ([-1000, -1000], [[0, 0], [0.5, 0.5], [1, 1]]),
+    ],
+    ids=["one dips", "both dip in the first cell", "one falls as the sum rises", "a start at 0"],
+)
+def test_a_path_that_starts_under_the_minimiser_gives_no_limit_there(theta, path):
+    problem, path = Problem.of(Model(theta, [(0, 1)], [0.0])), on_grid(np.array(path))
+    assert (prove_path_limits(path, prove_rises(problem, path, Budget())) >= theta).all()
 
 
 @pytest.mark.parametrize("field", [-0.01, -1e-4, 0, 1e-9, 1e-4])

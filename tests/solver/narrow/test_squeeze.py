@@ -1,4 +1,6 @@
 from contextlib import closing
+from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -15,11 +17,15 @@ from scipy.special import expit
 
 from meshcut import Counting, Model, solve
 from meshcut.energy.problem import Problem
+from meshcut.local.messages import Messages
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.workers import Workers
 from meshcut.solver.context import Context
+from meshcut.solver.decompose import Decomposer
+from meshcut.solver.narrow import path_search, squeeze
+from meshcut.solver.narrow.candidate import first_candidate
 from meshcut.solver.narrow.envelope import prove_envelope
-from meshcut.solver.narrow.tiles import squeezable
+from meshcut.solver.narrow.tiles import squeezable, tile_of
 from meshcut.solver.pipeline import narrowing_boxes
 from meshcut.solver.tuning import Tuning
 
@@ -51,6 +57,35 @@ def test_every_box_holds_the_minimiser(seed, strength):
     for tuning in Tuning(ceiling_rounds=8), in_tiles(10, ceiling_rounds=2), hurried:
         for box in boxes(case.problem, tuning):
             case.assert_holds(box)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_side_keeps_the_minimiser_if_its_candidate_is_the_lower_phase(seed, monkeypatch):
+    """The phases are nearly tied, and some variables start at the top, so that they are a rim."""
+    rng, edges = np.random.default_rng(seed), np.c_[np.triu_indices(6, 1)]
+    couplings = [0.3, 0.5][seed // 2 % 2] * rng.uniform(0.6, 1.4, 15)
+    case = case_of(Model.from_ising(np.full(6, 0.01 * (-1) ** seed), edges, couplings))
+    tile = tile_of(Decomposer(case.problem), rng.permutation(6), prove_envelope(case.problem))
+    _, logits, fields = case.points[0]
+
+    def lower_phase(tile, push, tuning, budget):
+        candidate, margin = first_candidate(tile, push, tuning, budget)
+        lowest, highest, _ = forcing = candidate.forcing
+        forcing = forcing._replace(lowest=np.where(np.arange(6) == seed // 2, highest, lowest))
+        candidate = replace(candidate, messages=Messages(tile.problem, tile.box.lowest_fields))
+        return candidate.under(forcing, np.ones(6, bool), budget), margin
+
+    monkeypatch.setattr(squeeze, "first_candidate", lower_phase)
+    monkeypatch.setattr(squeeze, "prove_wall", walls := Mock(wraps=squeeze.prove_wall))
+    monkeypatch.setattr(path_search, "prove_rises", paths := Mock(wraps=path_search.prove_rises))
+    for spring in (0.3, 1e-6):  # the weaker one lets the knots slide back to the bottom
+        tuning = Tuning(path_points=0, path_spring=spring, path_sweeps=400, most_waste=0)
+        side = squeeze.prove_side(tile, False, 0.005, 1e9, tuning, Budget())
+        assert (fields.ravel()[tile.ends] <= side.highest + case.slack).all()
+    assert all((logits[tile.variables] <= call.args[1]).all() for call in walls.call_args_list)
+    for path in (call.args[1] for call in paths.call_args_list):
+        assert (np.diff(path, axis=0) >= 0).all() and not (path % 2.0**-53).any()
+        assert (path[-1] >= expit(tile.box.hi.min())).all()
 
 
 @pytest.mark.parametrize("seed", range(21))
