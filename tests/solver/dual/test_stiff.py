@@ -6,10 +6,11 @@ import pytest
 from mesh_cases import awkward_rows, mesh_of, message_to, on_grid, one_edge
 from strong_oracles import binary_entropy, edge_term, exact_edge_term
 
+from meshcut.arrays import UNIT_ROUNDOFF
 from meshcut.mesh.grading import points_around
 from meshcut.mesh.tables import tabulate
 from meshcut.runtime.budget import Budget
-from meshcut.solver.dual.dual import Dual
+from meshcut.solver.dual.dual import Dual, rounding_of_a_pass
 from meshcut.solver.dual.sweeps import Care
 
 WEIGHTS = [0.0, 1e-9, 0.5, 6.0, 39.0, 41.0, 201.0, 800.0, 1e6]
@@ -93,6 +94,27 @@ def test_the_line_between_points_is_never_above_the_true_message(seed):
     truth = true_message(x, d, samples, w)
     for rise in (np.inf, 0.0, -abs(w) * (y[1] - y[0]) / 2, -1e9):
         assert (np.interp(samples, y, send(x, d, y, w, rise)) - truth).max() <= rounding(d, w)
+
+
+@pytest.mark.parametrize(("distance", "counts"), [(21, True), (40, False)])
+def test_a_minimiser_that_rounding_could_have_put_outside_a_cell_counts_as_inside(distance, counts):
+    """The edge is so rigid that the minimiser is the other end's point, just under the cell."""
+    w, cell = 2.0**40, np.array([64 * UNIT_ROUNDOFF, 0.5])
+    point, none = cell[:1] - distance * UNIT_ROUNDOFF, np.zeros(1)
+    in_child = true_message(cell, w / 2 * cell, point, w) - send(cell, w / 2 * cell, point, w)
+    in_parent = edge_term(point, cell[:1], w) - send(point, none, cell, w, -w / 4)[:1]
+    lowered = np.r_[in_child, in_parent] / (UNIT_ROUNDOFF * w / 2)
+    assert lowered == pytest.approx(distance * counts, abs=0.1)
+
+
+@pytest.mark.parametrize("w", [1e-3, 1e6])
+def test_a_pass_is_charged_all_the_errors_that_the_proof_counts_on_a_stiff_edge(w):
+    """No known input comes near that count, so no comparison of bounds would miss the charge."""
+    problem, cell = one_edge(w), on_grid([0.25, 0.75])
+    dual = Dual(problem, tabulate(problem, mesh_of([cell, cell]), Budget()), np.ones(1, bool))
+    dual.pass_forward(Care(0.0, 0.0, 0.0), Budget())
+    counted = 17 * dual.messages.beliefs[:2].max() + 61 * (w + 1)
+    assert rounding_of_a_pass(dual).sum() >= UNIT_ROUNDOFF * counted
 
 
 @pytest.mark.parametrize("w", [3.0, 30.0, -30.0, 1e3, 1e6, -1e6])
