@@ -56,9 +56,10 @@ class Tuning(NamedTuple):
     seconds_per_load: float = 5e-6  # the least time in which a tile can be squeezed
 
     # Candidates.
-    tensions: tuple[float, ...] = (0.55, 0.75, 1.0)  # the shares of its price that a wall may cost,
-    sharp_walls: float = 5.0  # unless the mean W is over this,
-    least_for_tensions: int = 500  # or the tile has fewer variables than this
+    wall_savings: tuple[float, ...] = (0.45, 0.25, 0.0)  # of a domain wall's price, for its width
+    wide_walls: float = 2.4  # past this mean W the savings fall with its square,
+    sharp_walls: float = 14.0  # and past this one there are none,
+    least_for_savings: int = 500  # nor in a tile of fewer variables
     pushes: tuple[float, ...] = (0.05, 0.01, 0.002)  # in logits; each pass has a gentler one
     gentle_push: Rule = Rule(0.2, 0.003, math.inf)  # of the root of a rival's excess per variable
     least_push: float = 0.001  # one that topples a phase is halved until it is under this
@@ -91,7 +92,8 @@ class Tuning(NamedTuple):
     ceiling_passes: int = 10  # in a round at first, and doubled while mending does little,
     most_passes: int = 128  # up to this
     creeping: float = 0.97  # and only if a round still leaves under this share of their cost
-    stiff_passes: float = 200  # in all, after which a tile of stiff edges goes to a mesh
+    stiff_passes: float = 200  # in all, after which a tile of stiff edges goes to a mesh,
+    hopeless_cost: float = 1.0  # if its failures still cost this many nats
     dwindling: float = 0.7  # nothing is mended while a round leaves under this share of failures,
     few_failing: float = 0.01  # unless under this share of the variables fail
     most_failures: int = 14  # after which a variable is lifted

@@ -132,17 +132,21 @@ def _optimum_near_cuts(tile: Tile, push: float, tuning: Tuning, budget: Budget) 
     """Put each variable at the better end of its range, by a cut, and propagate from there.
 
     A cut prices a domain wall as if it were sharp. Soft edges make it wider and cheaper, so then
-    cuts with lower tensions are tried too, and each cluster keeps the best of them.
+    cuts at lower prices are tried too, and each cluster keeps the best of them.
     """
     problem, box, senders = tile.problem, tile.box, tile.problem.edges[:, ::-1]
     bottom, top = points_around(box.lo, box.hi)
     bottom[tile.size :] = top[tile.size :]
     ends = tabulate(problem, even_mesh(bottom, top, np.pi, 1), budget, compact=True)
     lasts = ends.labels.counts - 1
-    is_soft = np.abs(problem.weights / problem.rho).sum() < tuning.sharp_walls * len(senders)
     flow = Flow(problem, ends, 0 * lasts, lasts)
-    tensions = tuning.tensions if is_soft and tile.size >= tuning.least_for_tensions else [1]
-    cuts = [flow.route(share, budget) | (lasts == 0) for share in tensions]
+    strength = np.abs(problem.weights / problem.rho).sum() / max(len(senders), 1)
+    savings = np.multiply(
+        tuning.wall_savings, (tuning.wide_walls / max(strength, tuning.wide_walls)) ** 2
+    )
+    if strength > tuning.sharp_walls or tile.size < tuning.least_for_savings:
+        savings = np.zeros(1)
+    cuts = [flow.route(1 - saving, budget) | (lasts == 0) for saving in savings]
 
     def fields_of(is_high: Flags) -> Floats:
         return np.where(is_high[senders], box.highest_fields, box.lowest_fields)

@@ -100,7 +100,8 @@ class CeilingSearch:
     def is_exhausted(self) -> bool:
         """Whether stiff edges have taken so long that bounding F directly would be quicker."""
         tuning = self._tuning
-        return self._is_stiff.mean() > tuning.stiff_share and self.dual.passes > tuning.stiff_passes
+        is_slow = self.dual.passes > tuning.stiff_passes and self._cost() > tuning.hopeless_cost
+        return is_slow and self._is_stiff.mean() > tuning.stiff_share
 
     def _share_left(self, limits: Floats) -> float:
         """Return how much of the room above the candidate these limits would leave."""
