@@ -121,6 +121,8 @@ def _kernel_of(edge_formula: Callable[..., tuple[float, ...]]) -> _Kernel:
             for k in range(len(results)):
                 rows[e, k] = results[k]
 
+    # Numba names compiled code after its function, and the four must not clash in the cache.
+    fill.__qualname__ = f"fill_{edge_formula.__name__}"
     return in_place(fill)
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meshcut.arrays import Floats, Ints, starts
-from meshcut.energy.curvature import factor_from_stiffness
 from meshcut.energy.edge import x_log_x
 from meshcut.energy.problem import Parameters, Problem
 from meshcut.energy.schedule import pieces
 from meshcut.mesh.labels import Labels, appended, no_labels, padded, relabelled, width_of, with_room
 from meshcut.mesh.points import Mesh
+from meshcut.mesh.table_discounts import discount_table
 from meshcut.runtime import simd
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.jit import formula, in_place
@@ -29,8 +29,8 @@ _LARGEST_COMPACT_ENTRY = 1e38  # a larger one could round up to infinity
 class MeshEnergy(NamedTuple):
     """Σ unary[start[i] + y_i] + Σ [shifts[e] + table e's entry y_i · width_j + y_j].
 
-    One of `tables` and `compact` is empty. A compact table holds g less its first entry, rounded
-    down to float32. So it lies under F, is exact at the first points, and loses least near them.
+    One of `tables` and `compact` is empty. A compact table has g at the first points taken out, and
+    is rounded down to float32. So it lies under F, and loses least near those points.
     """
 
     labels: Labels
@@ -39,7 +39,7 @@ class MeshEnergy(NamedTuple):
     table_start: Ints
     tables: Floats
     compact: NDArray[np.float32]
-    shifts: Floats  # the first entries of compact tables, and otherwise 0
+    shifts: Floats  # what is taken out of compact tables, and otherwise 0
 
     def table_entries(self, rows: Ints, columns: Ints) -> Floats:
         """Return each table's entry, given each variable's label as a first end and as a second."""
@@ -111,8 +111,8 @@ def retabulate(
     def fill(piece: tuple[int, int]) -> None:
         budget.check()
         mine = slice(*piece)
-        table, row = np.empty(sizes[mine].max(initial=0)), np.empty(widths[mine].max(initial=0))
-        _fill_tables(problem.parameters, energy, edges[mine], stiffness, table, row)
+        table, scratch = np.empty((2, sizes[mine].max(initial=0)))
+        _fill_tables(problem.parameters, energy, edges[mine], stiffness, table, scratch)
 
     mapped(fill, pieces(starts(sizes), _ENTRIES_PER_PIECE), int(sizes.sum()))
     return energy
@@ -143,41 +143,26 @@ def _fill_tables(
     edges: Ints,
     stiffness: Floats,
     table: Floats,
-    row: Floats,
+    scratch: Floats,
 ) -> None:
     for e in edges:
         i, j, at = terms.edges[e, 0], terms.edges[e, 1], energy.table_start[e]
         size = width_of(energy.labels, i) * width_of(energy.labels, j)
-        _fill_table(energy.labels, i, j, terms.weights[e], terms.rho[e], table)
+        weight, rho = terms.weights[e], terms.rho[e]
+        _fill_table(energy.labels, i, j, weight, rho, table)
+        first = table[0]
         if stiffness[e] > 0:
-            _discount_table(energy.labels, i, j, stiffness[e], terms.rho[e], table, row)
+            discount_table(energy.labels, (i, j, weight, rho), stiffness[e], table, scratch)
         if len(energy.compact):
-            energy.shifts[e] = table[0]
+            energy.shifts[e] = first
             for k in range(0, size, LANES):
-                entries = minimum(load(table, k) - table[0], _LARGEST_COMPACT_ENTRY)
+                entries = minimum(load(table, k) - first, _LARGEST_COMPACT_ENTRY)
                 # Rounding to float32 moves an entry by at most half of what is taken off here.
                 lowered = entries - (simd.absolute(entries) * 2.0**-23 + 2.0**-120)
                 store(energy.compact, at + k, lowered)
         else:
             for k in range(0, size, LANES):
                 store(energy.tables, at + k, load(table, k))
-
-
-@formula
-def _discount_table(
-    labels: Labels, i: int, j: int, stiffness: float, rho: float, table: Floats, row: Floats
-) -> None:
-    """Lower each entry by both points' bows, times the most that the edge can bend beside them."""
-    width, rows, columns = width_of(labels, j), labels.start[i], labels.start[j]
-    for k in range(0, width, LANES):
-        z = load(labels.variance, columns + k) * stiffness
-        store(row, k, z / (simd.sqrt(z + 0.25) + 0.5) * rho)
-    for a in range(width_of(labels, i)):
-        bend = rho * factor_from_stiffness(labels.variance[rows + a], stiffness)
-        for k in range(0, width, LANES):
-            bows = load(labels.bow, columns + k) + item(labels.bow, rows + a)
-            at = a * width + k
-            store(table, at, load(table, at) - minimum(load(row, k), bend) * bows)
 
 
 @formula

@@ -60,10 +60,23 @@ class Tuning(NamedTuple):
     wide_walls: float = 2.4  # past this mean W the savings fall with its square,
     sharp_walls: float = 14.0  # and past this one there are none,
     least_for_savings: int = 500  # nor in a tile of fewer variables
-    pushes: tuple[float, ...] = (0.05, 0.01, 0.002)  # in logits; each pass has a gentler one
+    between: tuple[float, ...] = (0.5, 0.45, 0.55, 0.4, 0.6, 0.35)  # other starts, along the ranges
+    pushes: tuple[float, ...] = (
+        0.05,
+        0.01,
+        0.002,
+        0.0007,
+    )  # in logits; each pass has a gentler one
     gentle_push: Rule = Rule(0.2, 0.003, math.inf)  # of the root of a rival's excess per variable
     least_push: float = 0.001  # one that topples a phase is halved until it is under this
     deepest_logit: Rule = Rule(0.75, 9.0, math.inf)  # of the strongest web's W
+
+    # Strong edges whose ends keep apart count as soft above a candidate.
+    apart: float = 1.0  # in logits
+    apart_share: float = 0.9  # of the strong edges must be such
+    apart_cell: float = 0.22  # in logits, at q = ½; a wider one would reach across the ridge
+    apart_growth: float = 0.7
+    apart_weight: float = 2.4  # the W of a soft edge that bends F about as much
 
     # The first mesh above a candidate. A height counts as the root of its ratio to a curvature.
     first_cell: float = 1.7  # in logits, times the slope over the curvature

@@ -21,7 +21,7 @@ from meshcut.runtime.simd import LANES, Vector, if_less, load, maximum, minimum,
 _NEGLIGIBLE_WIDTH = 1e-100
 # Every charge is raised by this share, which outweighs its rounding.
 _SLACK = 2.0**-26
-# A stiffer edge is charged to its ends' rows, where it can pay for a kink instead.
+# A stiffer repulsive edge is charged to its ends' rows, where it can pay for a kink instead.
 _MOST_STIFFNESS_IN_A_TABLE = 1e8
 
 
@@ -70,7 +70,8 @@ def prove_discounted(
     taken off its table, entry by entry, and not off the whole row. The tables may then fail to be
     submodular, so a cut cannot use them.
     """
-    in_table = ~is_stiff & (problem.rho > 0) & (problem.stiffness < _MOST_STIFFNESS_IN_A_TABLE)
+    fits = (problem.stiffness < _MOST_STIFFNESS_IN_A_TABLE) | (problem.weights > 0)
+    in_table = ~is_stiff & (problem.rho > 0) & fits
     for_tables, for_rows = np.where([in_table, ~in_table], problem.stiffness, 0.0)
     discounts, bows = _discounts_and_bows(problem, for_rows, variables, mesh, is_stiff, anchored)
     energy = retabulate(problem, energy, variables, mesh, budget, bows, for_tables)

@@ -95,6 +95,15 @@ class Candidate:
         messages = Messages(self.problem, np.where(is_replaced, fields, self.messages.fields))
         return replace(self, messages=messages).roughly_under(self.forcing, moved, budget)
 
+    def fused(self, other: "Candidate", tuning: Tuning, budget: Budget) -> "Candidate":
+        """Return the fixed point that is reached by taking the other's better clusters."""
+        is_better = np.zeros(self.problem.size, dtype=np.bool_)
+        # F is submodular, so the clusters that rise can be judged apart from those that fall.
+        for logits in np.sort([self.logits, other.logits], axis=0):
+            clusters = differences(self.problem, self.logits, logits, tuning.distinct)
+            is_better[clusters.variables[clusters.rise < 0]] = True
+        return self.taking(other.messages.fields, is_better, budget) if is_better.any() else self
+
     def _raised(self, where: Flags, logits: Floats) -> Forcing:
         lowest, highest, _ = self.forcing
         return self.forcing._replace(lowest=np.where(where, logits.clip(lowest, highest), lowest))
@@ -144,7 +153,8 @@ def _optimum_near_cuts(tile: Tile, push: float, tuning: Tuning, budget: Budget) 
     savings = np.multiply(
         tuning.wall_savings, (tuning.wide_walls / max(strength, tuning.wide_walls)) ** 2
     )
-    if strength > tuning.sharp_walls or tile.size < tuning.least_for_savings:
+    is_large = tile.size >= tuning.least_for_savings
+    if strength > tuning.sharp_walls or not is_large:
         savings = np.zeros(1)
     cuts = [flow.route(1 - saving, budget) | (lasts == 0) for saving in savings]
 
@@ -157,13 +167,13 @@ def _optimum_near_cuts(tile: Tile, push: float, tuning: Tuning, budget: Budget) 
     best = Candidate(problem, top, push, Messages(problem, fields_of(cuts[-1])), forcing, lowest)
     best = best.roughly_under(forcing, np.ones_like(cuts[-1]), budget)
     for last, is_high in pairwise(reversed(cuts)):
-        if np.array_equal(is_high, last):
-            continue
-        differs = (is_high != (best.points > (bottom + top) / 2)) & (lasts > 0)
-        other = best.taking(fields_of(is_high), differs, budget)
-        clusters = differences(problem, best.logits, other.logits, tuning.distinct)
-        is_better = np.zeros_like(differs)
-        is_better[clusters.variables[clusters.rise < 0]] = True
-        if is_better.any():
-            best = best.taking(other.messages.fields, is_better, budget)
+        if not np.array_equal(is_high, last):
+            differs = (is_high != (best.points > (bottom + top) / 2)) & (lasts > 0)
+            best = best.fused(best.taking(fields_of(is_high), differs, budget), tuning, budget)
+    # Hard constraints on variables that cannot freeze make wide walls, which no cut can price.
+    if strength > tuning.sharp_walls and is_large and not rigidities(problem, box).any():
+        for share in tuning.between:
+            fields = (1 - share) * box.lowest_fields + share * box.highest_fields
+            other = best.taking(fields, lasts > 0, budget).roughly_under(forcing, lasts > 0, budget)
+            best = best.fused(other, tuning, budget)
     return best

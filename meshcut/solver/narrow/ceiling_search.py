@@ -19,11 +19,11 @@ from meshcut.runtime.budget import Budget
 from meshcut.runtime.simd import LANES
 from meshcut.solver.dual import first_messages, weak_cells
 from meshcut.solver.dual.discounts import prove_discounted, prove_discounts
-from meshcut.solver.dual.dual import Dual, stiff_edges
+from meshcut.solver.dual.dual import Dual
 from meshcut.solver.dual.sweeps import Care
 from meshcut.solver.narrow.candidate import Candidate
 from meshcut.solver.narrow.ceiling import last_points_under, prove_limits
-from meshcut.solver.narrow.ceiling_mesh import first_cells, grading_above
+from meshcut.solver.narrow.ceiling_mesh import first_cells, grading_above, kinds_of
 from meshcut.solver.tuning import Tuning
 from meshcut.solver.types import Stages
 
@@ -37,14 +37,15 @@ class CeilingSearch:
         """`margin` is how much higher F is at the top of the box, for each free variable."""
         self.candidate, self._tuning, self._budget = candidate, tuning, budget
         problem, bottom, top = candidate.problem, candidate.points, candidate.top
-        self._is_stiff = stiff_edges(problem, bottom, top, tuning.stiff_curvature)
+        self._kinds = kinds_of(candidate, tuning)
+        self._is_stiff = self._kinds.is_stiff
         # A push raises F by about its square at each variable, which sets the scale of all gains.
         self._scale = candidate.push**2
         self._negligible = tuning.negligible_failure * self._scale
         tolerance, leeway = tuning.ceiling_tolerance * self._scale, tuning.ceiling_leeway
         self._care = Care(tolerance, leeway, tuning.momentum, self._negligible, tuning.kept_share)
         self._failures = np.zeros(problem.size, dtype=np.int64)
-        self._grading = grading_above(candidate, margin, self._is_stiff, tuning)
+        self._grading = grading_above(candidate, margin, self._kinds, tuning)
         everyone, mesh = np.arange(problem.size), graded_mesh(bottom, top, self._grading, LANES)
         energy = self._with_rows(no_energy(problem, compact=True), everyone, mesh)
         self.dual = Dual(problem, energy, self._is_stiff, stages)
@@ -131,7 +132,7 @@ class CeilingSearch:
         variables = np.flatnonzero((is_near | has_moved) & (labels.counts > 1))
         mesh, has_moved = labels.mesh_of(variables), has_moved[variables]
         new = self._refined(variables, mesh, rival[variables], ~has_moved)
-        cells = first_cells(self.candidate, variables, self._is_stiff, tuning) * has_moved
+        cells = first_cells(self.candidate, variables, self._kinds, tuning) * has_moved
         new = restarted(new, self.candidate.points[variables], cells, self._grading.growth)
         if (is_new := has_moved | (new.counts > mesh.counts)).any():
             self._remesh(variables[is_new], new.rows(is_new))
@@ -153,7 +154,7 @@ class CeilingSearch:
     def _refined(self, variables: Ints, mesh: Mesh, rival: Floats, is_wanted: Flags) -> Mesh:
         """Split the cells that lose most at each wanted one of these variables."""
         dual, tuning, logits = self.dual, self._tuning, self.candidate.logits[variables]
-        discounts = prove_discounts(dual.problem, variables, mesh, self._is_stiff, anchored=True)
+        discounts = prove_discounts(self._kinds.as_bent, variables, mesh, self._is_stiff, True)
         losses = np.maximum.reduce(
             [
                 weak_cells.of_discounts(mesh, dual, variables, discounts),

@@ -13,7 +13,7 @@ from meshcut.local.messages import Messages
 from meshcut.mesh.grading import angles, graded_mesh, logit_angles
 from meshcut.runtime.budget import Budget
 from meshcut.solver.narrow.candidate import Candidate
-from meshcut.solver.narrow.ceiling_mesh import grading_above
+from meshcut.solver.narrow.ceiling_mesh import grading_above, kinds_of
 from meshcut.solver.narrow.path import prove_path_limits, prove_rises
 from meshcut.solver.tuning import Tuning
 
@@ -30,7 +30,7 @@ def limits_from_a_path(
         or problem.stiffness.max(initial=0) > tuning.path_stiffness
     ):
         return None
-    grading = grading_above(candidate, margin, np.zeros(len(problem.edges), np.bool_), tuning)
+    grading = grading_above(candidate, margin, kinds_of(candidate, tuning), tuning)
     low, spans = angles(bottom), angles(top) - angles(bottom)
     points = graded_mesh(bottom, top, grading, 1).counts.max()
     if not tuning.path_points <= points <= memory / _BYTES_PER_POINT / problem.size:

@@ -37,6 +37,7 @@ def test_f_is_nowhere_under_the_mean_of_the_discounted_corners(weight, discounti
         for rows in (
             [on_grid(np.linspace(0, 1, 5))] * 2,
             [fine, fine + 2.0**-6],
+            [on_grid(np.linspace(0.2, 0.95, 12)), on_grid(np.linspace(0.02, 0.8, 11))],
             [on_grid([0.4, 0.6]), on_grid([0.5])],
             [on_grid(rng.random(4) ** 3) for _ in range(2)],
             awkward_rows(rng, 2),
@@ -72,6 +73,17 @@ def test_a_stiff_edge_takes_its_rho_off_the_curvature_of_its_child_alone(rho):
     child, parent = (-binary_entropy(rows[0]) - row_of(energy, energy.unary, i) for i in range(2))
     assert parent.min() > 1e-3
     np.testing.assert_allclose(child, max(1 - rho, 0) * parent, atol=1e-14)
+
+
+@pytest.mark.parametrize("weight", [20.0, 1e4])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_strong_edge_costs_little_where_its_ends_keep_apart(weight, order):
+    rows = [on_grid(np.linspace(0.05, 0.8, 31)), on_grid(np.linspace(0.2, 0.95, 31))][::order]
+    energy = discounted(one_edge(weight, 1, (1, 1)), rows, SOFT, "anchored")
+    x, y = np.meshgrid(*rows, indexing="ij")
+    true = binary_entropy(x) + edge_term(x, y, weight)
+    losses = (true - table_of(energy, 0) - energy.shifts[0])[order * (y - x) > 0.3]
+    assert losses.min() > -1e-9 and losses.max() < 2e-3
 
 
 def test_a_discount_off_the_table_spares_the_entries_at_which_one_end_is_frozen():

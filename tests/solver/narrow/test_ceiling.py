@@ -25,9 +25,9 @@ from meshcut.solver.narrow.tiles import prove_flipped, tile_of
 from meshcut.solver.tuning import Tuning
 
 
-def clearances(case, group, is_floor=False, spoil=None, rounds=8, point=0, ramp=0.0):
+def clearances(case, group, is_floor=False, spoil=None, rounds=8, point=0, ramp=0.0, **tuned):
     """How far each limit lies past the optimum, in q, if `spoil` turns that into the candidate."""
-    tuning, budget, problem = Tuning(ceiling_rounds=rounds), Budget(), case.problem
+    tuning, budget, problem = Tuning(ceiling_rounds=rounds, **tuned), Budget(), case.problem
     tile = tile_of(Decomposer(problem), np.array(group), prove_envelope(problem))
     flips = tile.flips != is_floor
     upright = prove_flipped(tile, flips)
@@ -189,3 +189,19 @@ def test_tables_that_are_made_anew_have_the_same_mesh_as_those_that_are_patched(
         search.limits(np.inf)
         meshes.append(search.dual.energy.labels.mesh_of(np.arange(5)).q.tolist())
     assert meshes[0] != meshes[1] == meshes[2]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_strong_edges_that_are_taken_for_soft_prove_nothing_false(seed):
+    """Even the optimum may then lie on an edge's ridge, where its table is lowered most."""
+    case, rng = rival_case(seed, (9, 20, 100)[seed % 3]), np.random.default_rng(seed)
+    for spoil in (
+        None,
+        lambda best: best - 0.02,
+        lambda best: best + rng.normal(0, 0.3, len(best)),
+    ):
+        for is_floor in (False, True):
+            assert (
+                clearances(case, range(6), is_floor, spoil, 2, stiff_curvature=1e100).min()
+                >= -1e-12
+            )

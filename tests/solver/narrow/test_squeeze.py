@@ -18,6 +18,7 @@ from scipy.special import expit
 from meshcut import Counting, Model, solve
 from meshcut.energy.problem import Problem
 from meshcut.local.messages import Messages
+from meshcut.model.generators import random_ising
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.workers import Workers
 from meshcut.solver.context import Context
@@ -152,3 +153,12 @@ def test_the_mesh_does_not_grow_as_epsilon_shrinks():
     loose, tight = solve(model, 1e-4), solve(model, 1e-9)
     assert tight.status == "certified"
     assert tight.stats.points < 1.1 * loose.stats.points
+
+
+def test_a_hard_core_lattice_has_one_optimum_with_soft_tables_and_with_stiff_edges():
+    edges = random_ising("torus", 12, coupling=1.0).edges.tolist()
+    model = Model(np.random.default_rng(0).normal(1.5, 0.5, 144), [], []).forbid(edges, (1, 1))
+    soft = solve(model, 1e-5, tuning=Tuning(least_for_savings=0))
+    stiff = solve(model, 1e-5, tuning=Tuning(apart=np.inf))
+    assert soft.status == stiff.status == "certified" and soft.stats.points != stiff.stats.points
+    assert soft.log_z == pytest.approx(stiff.log_z, abs=1e-5)
