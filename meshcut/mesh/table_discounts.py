@@ -20,15 +20,19 @@ def discount_table(
     labels: Labels, edge: Edge, stiffness: float, table: Floats, scratch: Floats
 ) -> None:
     """Lower the table in place. `scratch` is as long as it is."""
-    i, j, weight, rho = edge
+    (i, j, weight, rho), width = edge, width_of(labels, edge[1])
     variance = min(_largest_variance(labels, i), _largest_variance(labels, j))
     if weight > 0 and factor_from_stiffness(variance, stiffness) > _MOST_BEND:
-        for k in range(0, width_of(labels, i) * width_of(labels, j), LANES):
+        for k in range(0, width_of(labels, i) * width, LANES):
             store(scratch, k, load(table, k))
         _discount_beside_ridge(labels, edge, scratch, table)
+        for a in range(width_of(labels, i)):  # the padding repeats the last points
+            source, last = min(a, labels.counts[i] - 1) * width, labels.counts[j] - 1
+            for b in range(last if a < labels.counts[i] else 0, width):
+                table[a * width + b] = table[source + min(b, last)]
         return
     # Each entry pays both points' bows, times the most that the edge can bend beside them.
-    width, rows, columns = width_of(labels, j), labels.start[i], labels.start[j]
+    rows, columns = labels.start[i], labels.start[j]
     for k in range(0, width, LANES):
         z = load(labels.variance, columns + k) * stiffness
         store(scratch, k, z / (simd.sqrt(z + 0.25) + 0.5) * rho)

@@ -21,9 +21,10 @@ from meshcut.solver.dual.sweeps import Care
 def prove_limits(dual: Dual, care: Care, budget: Budget) -> Floats:
     """Make one whole pass, and return logits that no minimiser passes. They may be infinite.
 
-    The dual's mesh must reach the top of the box, and its discounts be anchored. The more of each
-    belief that `care` keeps from the edges, the closer the limits are.
+    The dual's mesh must reach the top of the box, its discounts be anchored, and its tables be
+    compact. The more of each belief that `care` keeps from the edges, the closer the limits are.
     """
+    assert len(dual.energy.compact) and 0 <= care.kept <= 1
     dual.pass_forward(care, budget)
     problem, labels = dual.problem, dual.energy.labels
     firsts, is_free = labels.start[:-1], labels.counts > 1

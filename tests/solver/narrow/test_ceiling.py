@@ -14,8 +14,12 @@ from meshcut import Counting, Model
 from meshcut.energy.evaluate import energy, logit
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import term_allowance
+from meshcut.mesh.points import Mesh
+from meshcut.mesh.tables import no_energy
 from meshcut.runtime.budget import Budget
 from meshcut.solver.decompose import Decomposer
+from meshcut.solver.dual.discounts import prove_discounted
+from meshcut.solver.dual.dual import Dual
 from meshcut.solver.dual.sweeps import Care
 from meshcut.solver.narrow.candidate import first_candidate
 from meshcut.solver.narrow.ceiling import prove_limits
@@ -205,3 +209,13 @@ def test_strong_edges_that_are_taken_for_soft_prove_nothing_false(seed):
                 clearances(case, range(6), is_floor, spoil, 2, stiff_curvature=1e100).min()
                 >= -1e-12
             )
+
+
+def test_a_first_entry_that_is_lowered_beside_a_ridge_counts_in_the_cost():
+    """The plane hides that F falls as the second variable leaves the ridge."""
+    problem = Problem.of(Model([0.0, -2.0], [(0, 1)], [100.0]))
+    q, soft = np.round(np.array([0.4, 0.4, 0.6]) * 2.0**53) / 2.0**53, np.zeros(1, bool)
+    mesh, empty = Mesh(np.array([0, 1, 3]), q, 1 - q), no_energy(problem, compact=True)
+    tables = prove_discounted(problem, empty, np.arange(2), mesh, soft, Budget(), anchored=True)
+    assert energy(problem, logit(np.array([0.4, 0.45]))) < energy(problem, logit(q[:2]))
+    assert expit(prove_limits(Dual(problem, tables, soft), Care(0.0, 0.0, 0.0), Budget())[1]) > 0.45
