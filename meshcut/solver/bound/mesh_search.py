@@ -29,7 +29,14 @@ from meshcut.solver.bound.pace import Pace
 from meshcut.solver.context import Costs
 from meshcut.solver.dual import first_messages, weak_cells
 from meshcut.solver.dual.discounts import prove_discounts
-from meshcut.solver.dual.dual import Dual, Sketch, bytes_needed, prove_bound, stiff_edges
+from meshcut.solver.dual.dual import (
+    Dual,
+    Sketch,
+    bytes_needed,
+    edges_apart,
+    prove_bound,
+    stiff_edges,
+)
 from meshcut.solver.dual.sweeps import Care
 from meshcut.solver.tuning import Tuning
 from meshcut.solver.types import Bound, Bracket, Part, Point
@@ -78,7 +85,7 @@ class MeshSearch:
             # Discounts need fine cells even near 0 and 1, where most variables then lie.
             is_stiff = (problem.rho > 0) & np.isfinite(problem.rho)
         if is_stiff.any():
-            bottom, top = _widened(part, bottom, top)
+            bottom, top = _widened(part, bottom, top, tuning)
         refining = tuning.by_cuts if by_cuts else tuning.by_sweeps
         cell = math.pi if is_stiff.all() else refining.first_cell
         mesh = even_mesh(bottom, top, cell, 1 if by_cuts else LANES)
@@ -261,13 +268,14 @@ def prove_by_cut(
     return Bound(least - problem.offset - term_allowance(problem)), chosen
 
 
-def _widened(part: Part, bottom: Floats, top: Floats) -> tuple[Floats, Floats]:
+def _widened(part: Part, bottom: Floats, top: Floats, tuning: Tuning) -> tuple[Floats, Floats]:
     """Widen the ranges until the two ends of each rigid edge have the same one.
 
     Such an edge would copy the end of one range into the other, as a kink of slope W inside a cell.
     """
     problem = part.problem
     is_rigid = np.abs(problem.weights) > 10 * np.abs(problem.rho)
+    is_rigid &= ~edges_apart(problem, part.lo, part.hi, tuning.apart)
     forest = signed_forest(problem.size, problem.edges, problem.weights * is_rigid)
     flipped, cluster = forest.flipped, forest.component
     # These are each cluster's distances from 0 and from 1, as its first variable sees them.

@@ -51,6 +51,17 @@ def stiff_edges(problem: Problem, bottom: Floats, top: Floats, curvature: float)
     return is_curved & (problem.rho > 0) & np.isfinite(problem.rho)
 
 
+def edges_apart(problem: Problem, lo: Floats, hi: Floats, distance: float) -> Flags:
+    """Flag the edges whose ends keep this far apart in logits, at both ends of their ranges.
+
+    However strong it is, such an edge does not tie its ends together. A repulsive one's second end
+    counts as flipped.
+    """
+    first, second = np.array([lo, hi]).clip(-1e3, 1e3).T[problem.edges.T]
+    gaps = first - np.where(problem.weights[:, None] > 0, second, -second[:, ::-1])
+    return (gaps > distance).all(axis=1) | (gaps < -distance).all(axis=1)
+
+
 class Dual:
     """Min-sum messages on a mesh energy, updated in place.
 

@@ -12,7 +12,7 @@ from meshcut.energy.curvature import edge_curvatures
 from meshcut.energy.evaluate import energy, logit
 from meshcut.energy.problem import Problem
 from meshcut.mesh.grading import Grading, angles
-from meshcut.solver.dual.dual import stiff_edges
+from meshcut.solver.dual.dual import edges_apart, stiff_edges
 from meshcut.solver.narrow.candidate import Candidate
 from meshcut.solver.tuning import Tuning
 
@@ -28,10 +28,7 @@ def kinds_of(candidate: Candidate, tuning: Tuning) -> Kinds:
     """A strong edge is soft if its ends keep well apart, as those of a hard-core lattice do."""
     problem, bottom, top = candidate.problem, candidate.points, candidate.top
     is_stiff = stiff_edges(problem, bottom, top, tuning.stiff_curvature)
-    gaps = np.diff(np.array([candidate.logits, candidate.forcing.highest])[:, problem.edges])[
-        ..., 0
-    ]
-    is_apart = (np.abs(gaps).min(axis=0) > tuning.apart) & (gaps[0] * gaps[1] > 0)
+    is_apart = edges_apart(problem, candidate.logits, candidate.forcing.highest, tuning.apart)
     if not is_stiff.any() or is_apart[is_stiff].mean() < tuning.apart_share:
         return Kinds(is_stiff, problem)
     weights = np.where(is_stiff & is_apart, tuning.apart_weight * problem.rho, problem.weights)
