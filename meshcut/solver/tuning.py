@@ -48,7 +48,7 @@ class Tuning(NamedTuple):
     least_open_share: float = 0.01  # of the variables; fewer go straight to a mesh
     unfit_share: float = 0.25  # of a component, which may be frustrated or too rigid
     strongest_squeezed: float = 23.0  # the W of a web of edges; stronger ones go straight to a mesh
-    poor_pass: float = 0.7  # a pass is poor if it leaves this share of its variables open
+    poor_pass: float = 0.7  # a pass over the tiles is poor if it leaves this share open
     tile_load: float = 50_000  # a larger component is halved,
     cut_share: float = 0.007  # if that cuts no more than this share of its edges
     batch_load: float = 25_000  # smaller components share a tile
@@ -60,13 +60,8 @@ class Tuning(NamedTuple):
     wide_walls: float = 2.4  # past this mean W the savings fall with its square,
     sharp_walls: float = 14.0  # and past this one there are none,
     least_for_savings: int = 500  # nor in a tile of fewer variables
-    between: tuple[float, ...] = (0.5, 0.45, 0.55, 0.4, 0.6, 0.35)  # other starts, along the ranges
-    pushes: tuple[float, ...] = (
-        0.05,
-        0.01,
-        0.002,
-        0.0007,
-    )  # in logits; each pass has a gentler one
+    between: tuple[float, ...] = (0.5, 0.45, 0.55, 0.4, 0.6, 0.35)  # starts for a hard-core lattice
+    pushes: tuple[float, ...] = (0.05, 0.01, 0.002, 0.0007)  # in logits, for each squeeze in turn
     gentle_push: Rule = Rule(0.2, 0.003, math.inf)  # of the root of a rival's excess per variable
     least_push: float = 0.001  # one that topples a phase is halved until it is under this
     deepest_logit: Rule = Rule(0.75, 9.0, math.inf)  # of the strongest web's W
@@ -75,7 +70,7 @@ class Tuning(NamedTuple):
     apart: float = 1.0  # in logits
     apart_share: float = 0.9  # of the strong edges must be such
     apart_cell: float = 0.22  # in logits, at q = ½; a wider one would reach across the ridge
-    apart_growth: float = 0.7
+    apart_growth: float = 0.7  # the most that `growth` may then be
     apart_weight: float = 2.4  # the W of a soft edge that bends F about as much
 
     # The first mesh above a candidate. A height counts as the root of its ratio to a curvature.
@@ -84,16 +79,16 @@ class Tuning(NamedTuple):
     last_cell: Rule = Rule(0.8, 0.001, 0.06)  # in angle, of the margin's height
     growth: Rule = Rule(5.3, 0.2, 1.3)  # of the barrier's height over the mean range
     flare: float = 0.2  # the share by which cells widen with each unit of |logit|
-    shallow_growth: float = 0.9  # under this, the first messages come from a path and not a flow
+    shallow_growth: float = 0.9  # under this, the first messages follow a straight line, not a flow
 
     # A path in place of tables. It is tried if the push and the stiffness are under the first two.
     path_push: float = 0.01
     path_stiffness: float = 10.0
     path_points: int = 36  # tables are cheaper for a variable with fewer
-    path_knots: int = 9
+    path_knots: int = 9  # the points that are found exactly, both ends included
     path_spring: float = 0.3  # the push that draws a knot to its place, for each unit of angle
     path_sweeps: int = 50  # for each knot
-    path_rounds: int = 5
+    path_rounds: int = 5  # of correcting the pushes
 
     # The search for a ceiling. Energies here are in units of the push squared.
     kept_share: float = 0.002  # of each belief, which stays at its variable and gives its limit

@@ -150,13 +150,10 @@ def _optimum_near_cuts(tile: Tile, push: float, tuning: Tuning, budget: Budget) 
     lasts = ends.labels.counts - 1
     flow = Flow(problem, ends, 0 * lasts, lasts)
     strength = np.abs(problem.weights / problem.rho).sum() / max(len(senders), 1)
-    savings = np.multiply(
-        tuning.wall_savings, (tuning.wide_walls / max(strength, tuning.wide_walls)) ** 2
-    )
+    width = tuning.wide_walls / max(strength, tuning.wide_walls)
     is_large = tile.size >= tuning.least_for_savings
-    if strength > tuning.sharp_walls or not is_large:
-        savings = np.zeros(1)
-    cuts = [flow.route(1 - saving, budget) | (lasts == 0) for saving in savings]
+    savings = tuning.wall_savings if is_large and strength <= tuning.sharp_walls else [0]
+    cuts = [flow.route(1 - saving * width**2, budget) | (lasts == 0) for saving in savings]
 
     def fields_of(is_high: Flags) -> Floats:
         return np.where(is_high[senders], box.highest_fields, box.lowest_fields)

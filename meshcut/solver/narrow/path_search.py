@@ -1,8 +1,9 @@
-"""Looks for a path along which `prove_path_limits` finds a ceiling. No bound rests on it.
+"""Looks for a path along which `prove_path_limits` finds a ceiling.
 
 The path follows the floor of F's valley from the candidate to the top of the box, through a few
 *knots*. Each is a fixed point under the push that holds it partway. Such a path exists where a
-whole phase turns over together, as on a random graph, and not where domain walls form.
+whole phase turns over together, as on a random graph, and not where domain walls form. The proof
+asks only that it ascends through mesh points to the top of the box, and that the rim stays there.
 """
 
 import numpy as np
@@ -25,10 +26,8 @@ def limits_from_a_path(
 ) -> Floats | None:
     """Return logits that no minimiser passes, unless tables would be cheap or no path is found."""
     problem, bottom, top = candidate.problem, candidate.points, candidate.top
-    if (
-        candidate.push > tuning.path_push
-        or problem.stiffness.max(initial=0) > tuning.path_stiffness
-    ):
+    is_soft = problem.stiffness.max(initial=0) <= tuning.path_stiffness
+    if candidate.push > tuning.path_push or not is_soft:
         return None
     grading = grading_above(candidate, margin, kinds_of(candidate, tuning), tuning)
     low, spans = angles(bottom), angles(top) - angles(bottom)
@@ -49,9 +48,8 @@ def limits_from_a_path(
             if np.isnan(knots[k]).any():
                 return None
         path = np.sin(np.maximum(CubicSpline(times, knots)(steps), slowest)) ** 2
-        path = np.maximum.accumulate(np.round(path / UNIT_ROUNDOFF) * UNIT_ROUNDOFF).clip(
-            bottom, top
-        )
+        path = (np.round(path / UNIT_ROUNDOFF) * UNIT_ROUNDOFF).clip(bottom, top)
+        path = np.maximum.accumulate(path)
         path[0], path[-1] = bottom, top
         rises = prove_rises(problem, path, budget)
         if np.isfinite(limits := prove_path_limits(path, rises)).any():
