@@ -47,7 +47,7 @@ class Tuning(NamedTuple):
     # What the squeeze takes on, and in what pieces.
     least_open_share: float = 0.01  # of the variables; fewer go straight to a mesh
     unfit_share: float = 0.25  # of a component, which may be frustrated or too rigid
-    strongest_squeezed: float = 23.0  # the W of a web of edges; stronger ones go straight to a mesh
+    strongest_squeezed: float = 20.0  # the W of a web of edges; stronger ones go straight to a mesh
     poor_pass: float = 0.7  # a pass over the tiles is poor if it leaves this share open
     tile_load: float = 50_000  # a larger component is halved,
     cut_share: float = 0.007  # if that cuts no more than this share of its edges
@@ -104,7 +104,8 @@ class Tuning(NamedTuple):
     hopeless_cost: float = 1.0  # if its failures still cost this many nats
     dwindling: float = 0.7  # nothing is mended while a round leaves under this share of failures,
     few_failing: float = 0.01  # unless under this share of the variables fail
-    most_failures: int = 14  # after which a variable is lifted
+    most_failures: int = 14  # after which a variable is lifted,
+    a_handful: int = 20  # or after a quarter as many, if no more variables fail than this
     distinct: float = 0.001  # a rival's cluster is where its marginals are higher by this much
     tie: float = 0.1  # a cluster is lifted if it costs less than this for each variable
     weak_share: float = 0.05  # a cell is split if it loses this share of its variable's worst

@@ -142,8 +142,9 @@ class CeilingSearch:
         """Lift the tied variables to the rival.
 
         A variable that keeps failing is lifted too, at last to the top, and left to a later pass.
+        That happens sooner once only a handful fail, as a finer mesh seldom cures those.
         """
-        self._failures += failing
+        self._failures += failing * (4 if failing.sum() <= self._tuning.a_handful else 1)
         is_lifted = failing & (self._failures > self._tuning.most_failures)
         logits = np.where(is_lifted, np.maximum(rival, preferred), rival)
         logits[self._failures > 1.5 * self._tuning.most_failures] = np.inf
