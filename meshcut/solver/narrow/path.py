@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from meshcut.arrays import UNIT_ROUNDOFF, Floats, starts
+from meshcut.arrays import UNIT_ROUNDOFF, Floats
 from meshcut.energy.evaluate import energy_terms, logit
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import errors_of_sums, term_allowances
@@ -43,12 +43,10 @@ def prove_rises(problem: Problem, path: Floats, budget: Budget) -> Floats:
         shares = ((both - last)[:, None] + (first - second)[:, None] * [1, -1]) / 2
         gains = own[size:] - own[:size] + problem.sum_at_variables(shares) - rounding
         rises[step + 1], last = rises[step] + gains, both
+    no_stiff = np.zeros(count, np.bool_)
     for variables in np.array_split(np.arange(size), 1 + size // _VARIABLES_AT_ONCE):
         q = path[:, variables].T.ravel()
-        mesh, no_stiff = (
-            Mesh(starts(0 * variables + len(path)), q, 1 - q),
-            np.zeros(count, np.bool_),
-        )
+        mesh = Mesh(len(path) * np.arange(len(variables) + 1), q, 1 - q)
         owed = prove_discounts(problem, variables, mesh, no_stiff, anchored=True).owed
         rises[:, variables] -= owed.reshape(-1, len(path)).T
     return rises
