@@ -124,7 +124,10 @@ def _place(
 
 
 def restarted(mesh: Mesh, bottom: Floats, first_cells: Floats, growth: float) -> Mesh:
-    """Begin each row at a new `bottom`, with cells that grow until they reach its old points."""
+    """Begin each row at a new `bottom`, with cells that grow until they reach its old points.
+
+    A row whose first cell is given as 0 gains no other point.
+    """
     start, q = np.zeros_like(mesh.start), np.empty(len(mesh.q) + _MOST_ADDED * len(bottom))
     _restart(mesh, bottom, first_cells, growth, start, q)
     return Mesh(start, q[: start[-1]], 1 - q[: start[-1]])

@@ -59,6 +59,7 @@ def _discount_beside_ridge(labels: Labels, edge: Edge, exact: Floats, table: Flo
     Only the *ridge* x = y bends sharply. The end that starts lower is taken for x.
     """
     (counts, start, q, p, _, cell, _, bow), (i, j, weight, rho) = labels, edge
+    # `error` covers the rounding of a chord's two entries, which a narrow cell magnifies.
     x_step, y_step, error = width_of(labels, j), 1, 128 * UNIT_ROUNDOFF * (weight + rho)
     if q[start[i]] > q[start[j]]:
         i, j, x_step, y_step = j, i, y_step, x_step
@@ -66,6 +67,7 @@ def _discount_beside_ridge(labels: Labels, edge: Edge, exact: Floats, table: Flo
     for a in range(max(counts[i] - 1, 1)):
         for b in range(max(counts[j] - 1, 1)):
             next_a, next_b = min(a + 1, counts[i] - 1), min(b + 1, counts[j] - 1)
+            # The edge's curvature on this rectangle is at most ρ times the ratio of these two.
             spread, apart = q[x + next_a] * p[y + b], q[y + b] - q[x + next_a]
             is_far, bend = spread < _MOST_BEND * apart, rho * spread / apart
             # Near the ridge, a plane goes through the corner that is furthest from it.

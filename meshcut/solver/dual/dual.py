@@ -93,9 +93,8 @@ class Dual:
         self._turn, self.passes = 0, 0.0  # a pass that skips variables counts as a fraction
         self.last_bound = -np.inf
         work = padded(energy.labels.counts)[problem.edges].prod(axis=1) + sweeps.WORK_PER_EDGE
-        self._work_of_a_pass = int(work @ (1 + 3 * is_stiff)) + sweeps.WORK_PER_EDGE * (
-            1 + len(split)
-        )
+        at_variables = sweeps.WORK_PER_EDGE * (1 + problem.size)
+        self._work_of_a_pass = at_variables + int(work @ (1 + 3 * is_stiff))
         self._make_room(np.arange(problem.size))
 
     def move_to(self, energy: MeshEnergy, variables: Ints, sketch: Sketch) -> None:
@@ -107,7 +106,7 @@ class Dual:
     def _make_room(self, variables: Ints) -> None:
         """Give these variables new messages and beliefs, which are 0."""
         old, labels, ends = self.messages, self.energy.labels, self.problem.ends_at(variables)
-        if len(variables) == self.problem.size:
+        if len(variables) == self.problem.size:  # no old message stays, so their memory is let go
             old = old._replace(start=0 * old.start, values=np.empty(0))
         start = appended(old.start, ends, padded(labels.counts[self.graph.variable_at[ends]]))
         self.messages = old._replace(

@@ -86,6 +86,18 @@ def test_a_strong_edge_costs_little_where_its_ends_keep_apart(weight, order):
     assert losses.min() > -1e-9 and losses.max() < 2e-3
 
 
+@pytest.mark.parametrize("weight", [20.0, 300.0])
+def test_a_plane_takes_no_slope_from_the_rounding_in_a_tiny_cell(weight):
+    """Across one step of the grid, a chord's rise is all rounding."""
+    for low, high in on_grid(np.linspace(0.3, 0.4, 40))[:, None] + [0, 0.25]:
+        rows = [np.array([low - 2.0**-53, low, high]), np.array([low, high, high + 2.0**-53])]
+        energy = discounted(one_edge(weight, 1, (1, 1)), rows, SOFT, "anchored")
+        (x, to_rows), (y, to_columns) = map(samples_and_chances, rows)
+        x, y = np.meshgrid(x, y, indexing="ij")
+        lines = to_rows @ (table_of(energy, 0) + energy.shifts[0]) @ to_columns.T
+        assert (binary_entropy(x) + edge_term(x, y, weight) - lines).min() >= -1e-14 * weight
+
+
 def test_a_discount_off_the_table_spares_the_entries_at_which_one_end_is_frozen():
     rows, problem = [on_grid([0.3, 0.5]), on_grid([1e-9, 2e-9])], one_edge(3.0)
     off_rows, off_tables = (
