@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meshcut.arrays import Floats, Ints, starts
-from meshcut.energy.edge import x_log_x
 from meshcut.energy.problem import Parameters, Problem
 from meshcut.energy.schedule import pieces
 from meshcut.mesh.labels import Labels, appended, no_labels, padded, relabelled, width_of, with_room
@@ -19,7 +18,7 @@ from meshcut.mesh.table_discounts import discount_table
 from meshcut.runtime import simd
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.jit import formula, in_place
-from meshcut.runtime.simd import LANES, item, load, minimum, store
+from meshcut.runtime.simd import LANES, item, load, maximum, minimum, store
 from meshcut.runtime.threads import mapped
 
 _ENTRIES_PER_PIECE = 100_000
@@ -197,10 +196,15 @@ def _fill_table(labels: Labels, i: int, j: int, weight: float, rho: float, table
         q_i, p_i = item(row_q, rows + a), item(row_p, rows + a)
         for k in range(0, width, LANES):
             q_j, p_j, rare = load(q, columns + k), load(p, columns + k), load(table, a * width + k)
-            difference, ones = simd.absolute(p_j * q_i - q_j * p_i), minimum(q_j, q_i) - rare
-            joint = (x_log_x(rare) + x_log_x(rare + difference)) + (
-                x_log_x(ones) + x_log_x(minimum(p_j, p_i) - rare)
+            smaller_q, smaller_p = minimum(q_j, q_i), minimum(p_j, p_i)
+            ones = maximum(smaller_q - rare, q_j * q_i)
+            zeros = maximum(smaller_p - rare, p_j * p_i)
+            difference = simd.absolute(p_j * q_i - q_j * p_i)
+            # The odds ratio of the four entries is known, which spares the rarest one's logarithm.
+            joint = simd.log(simd.positive(rare + difference)) * difference + (
+                simd.log(simd.positive(ones)) * smaller_q
+                + simd.log(simd.positive(zeros)) * smaller_p
             )
             information = joint + load(entropy, columns + k) + item(entropy, rows + a)
-            xi = q_j - ones if repulsive else ones
+            xi = q_j - smaller_q if repulsive else smaller_q
             store(table, a * width + k, information * rho - xi * weight)
