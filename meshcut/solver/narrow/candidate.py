@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from meshcut.arrays import Flags, Floats
-from meshcut.energy.evaluate import energy, logit
+from meshcut.energy.evaluate import edge_fields, energy, logit
 from meshcut.energy.problem import Problem
 from meshcut.local.fusion import differences
 from meshcut.local.messages import MOST_PUSH, Forcing, Messages
@@ -77,7 +77,14 @@ class Candidate:
         """Return the fixed point under a forcing that differs from this one at `moved`."""
         messages, stale, tolerance = self.messages.copy(), moved.copy(), 0.02 * self.push
         if not messages.settle(tolerance, _ROUGH_SWEEPS, budget, forcing, stale):
-            # Beside variables that are held at a limit, undamped messages can overshoot for ever.
+            # Messages settle slowly between two variables that are held at a limit, but are known.
+            logits, problem = messages.logits(forcing), self.problem
+            is_held = (logits < forcing.lowest + 1e-9) | (logits > forcing.highest - 1e-9)
+            is_known = is_held[problem.edges].all(axis=1, keepdims=True)
+            stale[problem.edges[is_known[:, 0]]] = True
+            fields = np.where(is_known, edge_fields(problem, logits), messages.fields)
+            messages = Messages(problem, fields)
+            # Beside those variables, undamped messages can overshoot for ever.
             messages.settle(tolerance, _DAMPED_SWEEPS, budget, forcing, stale, damping=0.8)
         return replace(self, messages=messages, forcing=forcing, logits=messages.logits(forcing))
 
