@@ -1,5 +1,6 @@
 """A mesh laid out for vector instructions. A label is one point of one variable."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +50,23 @@ def appended(start: Ints, items: Ints, sizes: Ints) -> Ints:
     moved = start.copy()
     moved[np.append(items, -1)] = start[-1] + starts(sizes)
     return moved
+
+
+def packed(start: Ints, sizes: Ints, arrays: Iterable[Any]) -> Ints:
+    """Close the gaps between runs of these sizes, in each array in place. Returns their starts."""
+    order = np.argsort(start[:-1], kind="stable")
+    for array in arrays:
+        _slide(array, start[order], sizes[order])
+    return appended(0 * start, order, sizes[order])
+
+
+@in_place
+def _slide(array: Any, sources: Ints, sizes: Ints) -> None:
+    to = 0
+    for run in range(len(sizes)):
+        for k in range(0, sizes[run] if sources[run] > to else 0, LANES):
+            store(array, to + k, load(array, item(sources, run) + k))
+        to += sizes[run]
 
 
 def with_room(array: Any, size: int) -> Any:

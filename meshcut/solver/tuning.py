@@ -70,7 +70,6 @@ class Tuning(NamedTuple):
     apart: float = 1.0  # in logits
     apart_share: float = 0.9  # of the strong edges must be such
     apart_cell: float = 0.22  # in logits, at q = ½; a wider one would reach across the ridge
-    apart_growth: float = 0.7  # the most that `growth` may then be
     apart_weight: float = 2.4  # the W of a soft edge that bends F about as much
 
     # The first mesh above a candidate. A height counts as the root of its ratio to a curvature.
@@ -97,20 +96,21 @@ class Tuning(NamedTuple):
     ceiling_tolerance: float = 0.01  # a message has settled if it moves by less than this,
     ceiling_leeway: float = 0.2  # plus this share of its receiver's belief
     ceiling_rounds: int = 60
-    ceiling_passes: int = 10  # in a round at first, and doubled while mending does little,
-    most_passes: int = 128  # up to this
+    ceiling_passes: Rule = Rule(0.08, 10, 40)  # in a round, of the square of the mean points,
+    most_passes: int = 128  # and doubled up to this while mending does little,
     creeping: float = 0.97  # and only if a round still leaves under this share of their cost
     stiff_passes: float = 200  # in all, after which a tile of stiff edges goes to a mesh,
     hopeless_cost: float = 1.0  # if its failures still cost this many nats
-    dwindling: float = 0.7  # nothing is mended while a round leaves under this share of failures,
+    dwindling: float = 0.8  # nothing is mended while a round leaves under this share of failures,
     few_failing: float = 0.01  # unless under this share of the variables fail
     most_failures: int = 14  # after which a variable is lifted,
     a_handful: int = 20  # or after a quarter as many, if no more variables fail than this
     distinct: float = 0.001  # a rival's cluster is where its marginals are higher by this much
-    tie: float = 0.1  # a cluster is lifted if it costs less than this for each variable
-    weak_share: float = 0.05  # a cell is split if it loses this share of its variable's worst
+    tie: float = 0.3  # a cluster is lifted if it costs less than this for each variable
+    weak_share: float = 0.05  # a cell is split if it loses this share of its variable's worst,
+    mean_share: float = 0.2  # and this share of the mean variable's worst
     ceiling_shrink: float = 2.5  # as in `Refining`
-    most_waste: float = 1.7  # the table entries held, for each one in use
+    most_waste: float = 1.3  # the table entries held, for each one in use
     wall_step: float = 1e-3  # how far a wall stands above its guess, as a share of the push
 
     # Sweeps of the dual.
@@ -126,10 +126,11 @@ class Tuning(NamedTuple):
     by_cuts: Refining = Refining(0.175, 2.5, 0.3, 0.9)  # a cut starts afresh on each mesh
     surplus: float = 0.5  # in nats, which the first flow tries to leave at each variable
     leeway: float = 0.1  # as `ceiling_leeway`
-    block_passes: int = 24  # between two bounds
+    block_passes: Rule = Rule(0.16, 24, 96)  # between two bounds, of the root of the part's size
     most_blocks: int = 8  # on one mesh
     worthwhile_gain: float = 0.05  # of the gap, which a block must close for another to follow
     poor_round: float = 0.3  # a round is poor if it leaves this share of the gap
+    blame: float = 0.2  # after which a cell is taken to lose this share of the gap beside it
     patience: int = 10  # the idle rounds after which sweeps give way to cuts
     frustrated_patience: int = 2  # or to branching
     cut_strength: float = 20.0  # the largest W for which a cut's mesh can be fine enough

@@ -164,8 +164,9 @@ class MeshSearch:
         momentum = tuning.frustrated_momentum if part.flips is None else tuning.momentum
         care = Care(0.1 * negligible / pace.effort, tuning.leeway / pace.effort, momentum)
         bound, upper, is_rising = Bound(-math.inf), self.bracket.point.energy, False
+        passes = int(tuning.block_passes.of(math.sqrt(part.problem.size))) * pace.effort
         for _ in range(tuning.most_blocks):
-            dual.relax(tuning.block_passes * pace.effort, care, budget)
+            dual.relax(passes, care, budget)
             has_settled = dual.is_settled
             last, bound = bound, max(bound, prove_bound(dual, care, budget))
             is_rising = bound - last > 0.003 * (upper - bound) and not has_settled
@@ -221,6 +222,9 @@ class MeshSearch:
             wariness = tuning.wariness * self.pace.wariness
             dips = weak_cells.of_stiff_edges(dual, np.arange(problem.size), mesh, wariness)
             losses = np.maximum.reduce([losses, dips, weak_cells.of_kinks(dual, mesh)])
+            if self._is_lagging(target) and self.is_stiff.all() and self.part.flips is not None:
+                blamed = weak_cells.of_the_gap(dual, mesh, self.bracket.point.logits)
+                losses = np.maximum(losses, tuning.blame * blamed)
         guessed = float(np.maximum.reduceat(losses, mesh.start[:-1]).sum())
         _, shrink, gap_share, target_share = tuning.by_cuts if self.by_cuts else tuning.by_sweeps
         negligible = max(gap_share * min(gap, guessed), target_share * target) / problem.size

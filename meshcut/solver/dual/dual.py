@@ -12,7 +12,7 @@ from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats, Ints
 from meshcut.energy.evaluate import compensated_sum
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import term_allowance
-from meshcut.mesh.labels import Labels, appended, padded, width_of, with_room
+from meshcut.mesh.labels import Labels, appended, packed, padded, width_of, with_room
 from meshcut.mesh.tables import MeshEnergy
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.jit import in_place
@@ -103,11 +103,21 @@ class Dual:
         self._make_room(variables)
         self.start_from(sketch, variables)
 
+    def pack(self) -> None:
+        """Use again the memory of the rows, tables and messages that have been replaced."""
+        energy, messages, labels = self.energy, self.messages, self.energy.labels
+        at_ends = padded(labels.counts)[self.problem.edges]
+        rows = *labels[2:], energy.unary, messages.beliefs
+        labels = labels._replace(start=packed(labels.start, padded(labels.counts), rows))
+        tables = energy.compact if len(energy.compact) else energy.tables
+        table_start = packed(energy.table_start, at_ends.prod(axis=1), [tables])
+        start = packed(messages.start, at_ends.ravel(), [messages.values, messages.unpushed])
+        self.energy = energy._replace(labels=labels, table_start=table_start)
+        self.messages = messages._replace(start=start)
+
     def _make_room(self, variables: Ints) -> None:
         """Give these variables new messages and beliefs, which are 0."""
         old, labels, ends = self.messages, self.energy.labels, self.problem.ends_at(variables)
-        if len(variables) == self.problem.size:  # no old message stays, so their memory is let go
-            old = old._replace(start=0 * old.start, values=np.empty(0))
         start = appended(old.start, ends, padded(labels.counts[self.graph.variable_at[ends]]))
         self.messages = old._replace(
             start=start,

@@ -9,7 +9,7 @@ import numpy as np
 
 from meshcut.arrays import Floats, Ints
 from meshcut.energy.edge import entropy
-from meshcut.energy.evaluate import sigmoid
+from meshcut.energy.evaluate import energy_terms, sigmoid
 from meshcut.mesh.labels import Labels
 from meshcut.mesh.points import Mesh
 from meshcut.runtime.jit import in_place
@@ -44,14 +44,11 @@ def around(mesh: Mesh, logits: Floats) -> Floats:
 
 def of_stiff_edges(dual: Dual, variables: Ints, mesh: Mesh, wariness: float) -> Floats:
     """Guess how far each belief bows under its least value between its points."""
-    problem, is_stiff, losses = dual.problem, dual.graph.is_stiff, np.zeros(len(mesh.q))
-    if is_stiff.any():
+    losses = np.zeros(len(mesh.q))
+    if dual.graph.is_stiff.any():
         # An edge has only its share of a belief to set against its own curvature.
-        curvature, ends = np.zeros(problem.size), problem.ends_at(variables)
-        ends = ends[is_stiff[ends >> 1]]
-        np.maximum.at(curvature, dual.graph.variable_at[ends], problem.rho[ends >> 1])
-        curvature *= wariness / dual.shares
-        _find_dips(dual.energy.labels, dual.messages.beliefs, variables, curvature, losses)
+        labels, beliefs = dual.energy.labels, dual.messages.beliefs
+        _find_dips(dual.graph, labels, beliefs, variables, wariness / dual.shares, losses)
     return losses
 
 
@@ -62,23 +59,47 @@ def of_kinks(dual: Dual, mesh: Mesh) -> Floats:
     return losses
 
 
+def of_the_gap(dual: Dual, mesh: Mesh, logits: Floats) -> Floats:
+    """Blame the cells that hold this point for the parts of its gap that arise beside them.
+
+    The last pass split the gap into one remainder for each variable, with its later edges. This
+    finds the few cells of a large part that the guesses above miss.
+    """
+    problem, messages, q = dual.problem, dual.messages, sigmoid(logits)
+    under = np.add.reduceat(mesh.q <= q.repeat(mesh.counts), mesh.start[:-1], dtype=np.int64)
+    label, parents = np.minimum(under - 1, mesh.counts - 2).clip(0), problem.edges[:, 1]
+    cells, at = mesh.start[:-1] + label, messages.start[1::2] + label[parents]
+    widths = dual.energy.labels.cell[dual.energy.labels.start[:-1] + label]
+    along = (q - mesh.q[cells]).clip(0, widths) / np.maximum(widths, 1e-300)
+    sent = messages.values[at] + along[parents] * (messages.values[at + 1] - messages.values[at])
+    own, at_edges = np.split(energy_terms(problem, logits) - messages.leasts, [problem.size])
+    remainders = own + problem.sum_at_variables(np.column_stack([at_edges - sent, sent]))
+    losses = np.zeros(len(mesh.q))
+    losses[cells] = remainders + problem.sum_at_variables(remainders[problem.edges[:, ::-1]])
+    return losses
+
+
 @in_place
 def _find_dips(
-    labels: Labels, beliefs: Floats, variables: Ints, curvature: Floats, dips: Floats
+    graph: Graph, labels: Labels, beliefs: Floats, variables: Ints, factors: Floats, dips: Floats
 ) -> None:
-    """Take each belief to bow between its points as `curvature` times −S does."""
+    """Take each belief to bow between its points as −S does, times a factor and the largest ρ."""
     (counts, start, q, p, s, cell, _, _), first = labels, 0
     for i in variables:
-        for k in range(start[i], start[i] + counts[i] - 1 if curvature[i] > 0 else 0):
+        curvature = 0.0
+        for end in graph.ends[graph.start[i] : graph.start[i + 1]]:
+            if graph.is_stiff[end >> 1]:
+                curvature = max(curvature, factors[i] * graph.rho[end >> 1])
+        for k in range(start[i], start[i] + counts[i] - 1 if curvature > 0 else 0):
             slope, chord = (beliefs[k + 1] - beliefs[k]) / cell[k], (s[k + 1] - s[k]) / cell[k]
-            lowest = 1 / (1 + math.exp(slope / curvature[i] + chord))
+            lowest = 1 / (1 + math.exp(slope / curvature + chord))
             if q[k] < lowest < q[k + 1]:
                 # The second form bounds the first, and does not cancel in a narrow cell.
                 bow = min(
                     entropy(lowest, 1 - lowest) - s[k] - chord * (lowest - q[k]),
                     cell[k] ** 2 / (8 * min(q[k] * p[k], q[k + 1] * p[k + 1])),
                 )
-                dip = curvature[i] * bow - beliefs[k] - slope * (lowest - q[k])
+                dip = curvature * bow - beliefs[k] - slope * (lowest - q[k])
                 dips[first + k - start[i]] = max(dip, 0.0)
         first += counts[i]
 

@@ -54,7 +54,7 @@ def grading_above(candidate: Candidate, margin: float, kinds: Kinds, tuning: Tun
     span = (angles(candidate.top[free]) - angles(candidate.points[free])).mean()
     growth, middle = tuning.growth.of(middle / max(span, 1e-9)), tuning.middle_cell.of(middle)
     if kinds.as_bent is not problem:
-        middle, growth = min(middle, tuning.apart_cell), min(growth, tuning.apart_growth)
+        middle = min(middle, tuning.apart_cell)
     first = first_cells(candidate, np.arange(problem.size), kinds, tuning)
     return Grading(first, last, growth, middle, tuning.flare * middle)
 

@@ -12,7 +12,7 @@ from meshcut.arrays import Flags, Floats, Ints
 from meshcut.energy.evaluate import logit
 from meshcut.local.fusion import differences
 from meshcut.mesh.grading import graded_mesh, refined, restarted
-from meshcut.mesh.labels import padded, relabelled
+from meshcut.mesh.labels import padded
 from meshcut.mesh.points import Mesh
 from meshcut.mesh.tables import MeshEnergy, no_energy
 from meshcut.runtime.budget import Budget
@@ -61,7 +61,9 @@ class CeilingSearch:
 
         Also returns the candidate lifted to them, which is a guess at their wall.
         """
-        tuning, dual, passes = self._tuning, self.dual, self._tuning.ceiling_passes
+        tuning, dual = self._tuning, self.dual
+        # A fine mesh is dear to mend, and its small margins take many passes to tell apart.
+        passes = least = int(tuning.ceiling_passes.of(dual.energy.labels.counts.mean() ** 2))
         count, cost, mended, tried = int(self.candidate.is_free.sum()), np.inf, np.inf, np.inf
         for _ in range(tuning.ceiling_rounds):
             dual.relax(passes, self._care, self._budget)
@@ -73,6 +75,7 @@ class CeilingSearch:
                 if is_close or not self._failing().any():
                     return limits, lifted
                 tried = self._cost()
+                continue  # the whole pass has stirred messages that had been left to drift
             if dual.bytes_held > memory or self.is_exhausted:
                 break
             # While the failures dwindle, the messages are still spreading the slack.
@@ -84,7 +87,7 @@ class CeilingSearch:
                 # If the last mending did little, the messages may need longer to follow it.
                 is_slow = count > tuning.dwindling * mended and cost < tuning.creeping * last_cost
                 mended = count
-                passes = min(2 * passes, tuning.most_passes) if is_slow else tuning.ceiling_passes
+                passes = min(2 * passes, tuning.most_passes) if is_slow else least
         return self._proved()
 
     def _proved(self) -> tuple[Floats, Candidate]:
@@ -95,7 +98,7 @@ class CeilingSearch:
     def _cost(self) -> float:
         """Return about how far the messages let F fall under its value at the candidate."""
         labels, messages = self.dual.energy.labels, self.dual.messages
-        return messages.beliefs[labels.start[:-1]].sum()
+        return messages.beliefs[labels.start[:-1]].sum() + messages.shortfalls.clip(0).sum()
 
     @property
     def is_exhausted(self) -> bool:
@@ -163,21 +166,18 @@ class CeilingSearch:
                 weak_cells.around(mesh, np.where(rival > logits + 0.01, rival, np.nan)),
             ]
         )
-        worst = np.where(is_wanted, np.maximum.reduceat(losses, mesh.start[:-1]), np.inf)
-        is_weak = losses > tuning.weak_share * worst.repeat(mesh.counts)
+        worst = np.maximum.reduceat(losses, mesh.start[:-1])
+        least = np.maximum(tuning.weak_share * worst, tuning.mean_share * worst.mean())
+        is_weak = losses > np.where(is_wanted, least, np.inf).repeat(mesh.counts)
         return refined(mesh, is_weak, np.column_stack([logits, rival]), tuning.ceiling_shrink)
 
     def _remesh(self, variables: Ints, mesh: Mesh) -> None:
-        """Give these variables new rows. If the old ones would waste much memory, begin anew."""
-        dual, problem, counts = self.dual, self.dual.problem, self.dual.energy.labels.counts.copy()
-        counts[variables] = mesh.counts
-        entries = padded(counts)[problem.edges].prod(axis=1)
-        held = dual.energy.table_start[-1] + entries[problem.edges_at(variables)].sum()
+        """Give these variables new rows."""
+        dual = self.dual
+        in_use = padded(dual.energy.labels.counts)[dual.problem.edges].prod(axis=1).sum()
+        if dual.energy.table_start[-1] > self._tuning.most_waste * in_use:
+            dual.pack()
         sketch = dual.sketch()
-        if held > self._tuning.most_waste * entries.sum():
-            labels = relabelled(dual.energy.labels, variables, mesh, np.zeros(len(mesh.q)))
-            variables = np.arange(problem.size)
-            mesh, dual.energy = labels.mesh_of(variables), no_energy(problem, compact=True)
         dual.move_to(self._with_rows(dual.energy, variables, mesh), variables, sketch)
         self._limit_first_rises(variables)
 
@@ -192,7 +192,8 @@ class CeilingSearch:
         """
         problem, labels = self.dual.problem, self.dual.energy.labels
         edges = problem.edges_at(variables)
-        edges = edges[self._is_stiff[edges]]
+        if not len(edges := edges[self._is_stiff[edges]]):
+            return
         ends, degrees = problem.edges[edges], np.diff(problem.adjacency.start).clip(1)
         spare = 0.1 * self.candidate.slopes / degrees
         firsts = labels.start[ends]
