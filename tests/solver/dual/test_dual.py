@@ -26,10 +26,12 @@ from strong_oracles import (
 )
 
 from meshcut import Model
+from meshcut.arrays import runs
 from meshcut.discrete.flow import Cutter
 from meshcut.energy.evaluate import compensated_sum
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import term_allowance
+from meshcut.mesh.labels import padded
 from meshcut.mesh.tables import tabulate
 from meshcut.model.graph import signed_forest
 from meshcut.runtime.budget import Budget, Status, Stopped
@@ -195,6 +197,46 @@ def test_new_rows_for_some_variables_give_the_energy_of_a_fresh_start(seed):
     bound = prove_bound(dual, HASTY, Budget())
     with mp.workdps(60):
         assert -np.inf < bound <= exact_bound(dual)
+
+
+def runs_of(dual):
+    """The bytes of every row, table and message, with its padding, and each layout's waste."""
+    energy, messages, labels = dual.energy, dual.messages, dual.energy.labels
+    widths = padded(labels.counts)
+    at_ends, tables = widths[energy.edges], energy.compact if len(energy.compact) else energy.tables
+    layouts = [
+        (labels.start, widths, [*labels[2:], energy.unary, messages.beliefs]),
+        (energy.table_start, at_ends.prod(axis=1), [tables]),
+        (messages.start, at_ends.ravel(), [messages.values, messages.unpushed]),
+    ]
+    contents = [
+        array[runs(start[:-1], sizes)].tobytes()
+        for start, sizes, arrays in layouts
+        for array in arrays
+    ]
+    return contents, [start[-1] - sizes.sum() for start, sizes, _ in layouts]
+
+
+@pytest.mark.parametrize("discounting", ["tables", "anchored"])
+@pytest.mark.parametrize("seed", range(10))
+def test_packing_keeps_every_row_table_and_message_and_changes_no_later_pass(seed, discounting):
+    rng, size, anchored = np.random.default_rng(seed), 1 + seed % 5, DISCOUNTINGS[discounting][1]
+    _, problem = clique(seed, size, "mixed", 8.0)
+    is_stiff = (rng.random(len(problem.edges)) < 0.5) & (problem.rho > 0)
+    rows = awkward_rows(rng, size, most=9)
+    dual, unpacked = (dual_on(problem, rows, is_stiff, discounting) for _ in range(2))
+    for _ in range(8):
+        moved = np.sort(rng.choice(size, rng.integers(1, size + 1), replace=False))
+        mesh = mesh_of(awkward_rows(rng, len(moved), most=14))
+        for one in (dual, unpacked):
+            new = prove_discounted(problem, one.energy, moved, mesh, is_stiff, Budget(), anchored)
+            one.move_to(new, moved, one.sketch())
+            one.relax(5, HASTY, Budget())
+        for _ in range(rng.integers(3)):
+            contents, _ = runs_of(dual)
+            dual.pack()
+            assert runs_of(dual) == (contents, [0, 0, 0])
+        assert prove_bound(dual, HASTY, Budget()) == prove_bound(unpacked, HASTY, Budget())
 
 
 def test_threads_that_share_a_pass_change_no_bit():
