@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import combinations
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class Decomposer:
 
     def __init__(self, problem: Problem, keeps_every_edge: bool = False) -> None:
         self._problem, self._place = problem, np.full(problem.size, _OUTSIDE)
+        self._distance = np.empty(problem.size, dtype=np.int64)  # from the start of a search
         self._joins = (problem.weights != 0) | keeps_every_edge
         self.loads = 1 + np.diff(problem.adjacency.start) / 2
 
@@ -49,9 +51,11 @@ class Decomposer:
         total = self.loads[group].sum()
         if total > min(load, most_load) and len(group) > 1:
             order, half = self._halves(group)
-            if total > most_load or len(self._crossings(order, half)) <= cut_share * total:
-                yield from self.halved(order[:half], load, cut_share, most_load)
-                yield from self.halved(order[half:][::-1], load, cut_share, most_load)
+            near, _, far = self._edges_from(order, order)
+            edges = np.array([near[far > near], far[far > near]])
+            if total > most_load or np.not_equal(*edges < half).sum() <= cut_share * total:
+                for side in self._straightened(order, half, edges):
+                    yield from self.halved(side, load, cut_share, most_load)
                 return
         yield group
 
@@ -90,7 +94,8 @@ class Decomposer:
         done, stages, count = list[Ints](), list[list[tuple[int, int]]](), 0
         while self.loads[group].sum() >= staged_load and len(stages) < 4:
             order, half = self._halves(group)
-            joins = np.bincount(self._crossings(order, half), minlength=half) > 0
+            near, _, far = self._edges_from(order[:half], order[half:])
+            joins = np.bincount(near[far != _OUTSIDE], minlength=half) > 0
             if np.count_nonzero(joins) > 0.9 * half:
                 break
             first, second = order[half:][::-1], order[:half][~joins][::-1]
@@ -104,7 +109,7 @@ class Decomposer:
         """Return the group in the order of a search, and where each component begins in that."""
         order, firsts = np.empty_like(group), np.empty_like(group)
         graph = self._problem.adjacency, self._problem.edges.ravel(), self._joins, self._place
-        return order, firsts[: _search(graph, group, order, firsts)]
+        return order, firsts[: _search(graph, group, order, firsts, self._distance)]
 
     def _halves(self, group: Ints) -> tuple[Ints, int]:
         """Search from the last variable, which an earlier search has left at the group's border."""
@@ -112,10 +117,22 @@ class Decomposer:
         loads = np.cumsum(self.loads[order])
         return order, int(np.clip(np.searchsorted(loads, loads[-1] / 2), 1, len(order) - 1))
 
-    def _crossings(self, order: Ints, half: int) -> Ints:
-        """Return a place in the first half for each edge that leads from there to the second."""
-        rows, _, far = self._edges_from(order[:half], order[half:])
-        return rows[far != _OUTSIDE]
+    def _straightened(self, order: Ints, half: int, edges: Ints) -> tuple[Ints, Ints]:
+        """Return the last search's halves, or others of the same sizes that fewer edges join.
+
+        A search cuts a lattice along a diagonal. The cut midway between two corners may be shorter.
+        The `edges` are two rows of places in the order.
+        """
+        distances, sides = [self._distance[order]], [np.arange(len(order)) < half]
+        for _ in range(3):
+            corner = np.argmax(sum(map(np.sqrt, distances)))
+            self._breadth_first(np.roll(order, -corner))
+            distances.append(self._distance[order])
+        for one, other in combinations(distances[1:], 2):
+            sides.append(np.zeros_like(sides[0]))
+            sides[-1][np.argsort(one - other, kind="stable")[:half]] = True
+        is_first = min(sides, key=lambda side: np.not_equal(*side[edges]).sum())
+        return order[is_first], order[~is_first][::-1]
 
     def _edges_from(self, group: Ints, others: Ints) -> tuple[Ints, Ints, Ints]:
         """For each edge end of the group, list its place, itself and its far place in `others`."""
@@ -130,9 +147,16 @@ class Decomposer:
 
 @in_place
 def _search(
-    graph: tuple[Adjacency, Ints, Flags, Ints], group: Ints, order: Ints, firsts: Ints
+    graph: tuple[Adjacency, Ints, Flags, Ints],
+    group: Ints,
+    order: Ints,
+    firsts: Ints,
+    distance: Ints,
 ) -> int:
-    """Fill `order` breadth first, and `firsts` with where each component begins. Count those."""
+    """Fill `order` breadth first, and `firsts` with where each component begins. Count those.
+
+    Each variable's `distance` is from the first of its component.
+    """
     (start, ends), variable_at, joins, place = graph
     for i in group:
         place[i] = _WAITING
@@ -140,11 +164,12 @@ def _search(
     for root in group:
         if place[root] == _WAITING:
             firsts[components], order[queued], place[root] = queued, root, _OUTSIDE
-            components, queued = components + 1, queued + 1
+            components, queued, distance[root] = components + 1, queued + 1, 0
         while visited < queued:
             i, visited = order[visited], visited + 1
             for slot in range(start[i], start[i + 1]):
                 j = variable_at[ends[slot] ^ 1]
                 if place[j] == _WAITING and joins[ends[slot] >> 1]:
                     order[queued], place[j], queued = j, _OUTSIDE, queued + 1
+                    distance[j] = distance[i] + 1
     return components

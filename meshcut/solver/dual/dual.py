@@ -104,7 +104,10 @@ class Dual:
         self.start_from(sketch, variables)
 
     def pack(self) -> None:
-        """Use again the memory of the rows, tables and messages that have been replaced."""
+        """Use again the memory of the rows, tables and messages that have been replaced.
+
+        An earlier sketch or energy can no longer be read.
+        """
         energy, messages, labels = self.energy, self.messages, self.energy.labels
         at_ends = padded(labels.counts)[self.problem.edges]
         rows = *labels[2:], energy.unary, messages.beliefs
