@@ -38,6 +38,7 @@ def of_discounts(
 def around(mesh: Mesh, logits: Floats) -> Floats:
     """Return how far the entropy bows in the cell that holds each logit. NaN is in no cell."""
     q, widths = np.repeat(sigmoid(logits), mesh.counts), np.diff(mesh.q, append=0.0)
+    widths[mesh.start[1:] - 1] = 0.0  # a last point has no cell
     middles, holds = mesh.q + widths / 2, (mesh.q <= q) & (q <= mesh.q + widths)
     return holds * widths**2 / (8 * np.maximum(middles * (1 - middles), 1e-30))
 
