@@ -88,7 +88,7 @@ def _pass(
     push: float,
     context: Context,
 ) -> Generator[Box, None, Narrowed]:
-    """Squeeze each group. A long pass yields a box after each quarter, as does one cut short."""
+    """Squeeze each group. A pass that is cut short yields the box that it has reached."""
     tuning, memory, ends = context.tuning, context.spare_memory(problem), list[Ints]()
     loads = np.array([decomposer.loads[group].sum() for group in groups])
     # Larger tiles close more, so in little memory their sides take turns.
@@ -107,7 +107,6 @@ def _pass(
 
     lowest, highest, is_exhausted = box.lowest_fields.copy(), box.highest_fields.copy(), False
     costs, started, done = Costs(), clock.now(), np.cumsum(loads) / loads.sum()
-    ends_a_quarter = (np.diff(np.floor(4 * done), prepend=0) > 0) & (done < 1)
     try:
         sides = context.workers.run(tasks(), side_bytes, memory)
         for number, side in enumerate(sides):
@@ -118,8 +117,6 @@ def _pass(
             is_exhausted |= side.is_exhausted
             if number % 2 and len(groups) > 2:
                 context.on_tile(k + 1, len(groups), (clock.now() - started) * (1 / done[k] - 1))
-                if ends_a_quarter[k] and loads.sum() > 4 * tuning.tile_load:
-                    yield prove_box_of_fields(problem, lowest.copy(), highest.copy())
     except Stopped:
         if costs.seconds:
             yield prove_box_of_fields(problem, lowest, highest)  # the finished tiles still count
