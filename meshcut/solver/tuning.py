@@ -55,26 +55,35 @@ class Tuning(NamedTuple):
     staged_load: float = 5_000  # two threads share the sweeps of a larger tile or part
     seconds_per_load: float = 5e-6  # the least time in which a tile can be squeezed
 
+    # The survey, which guesses at a tile's optimum.
+    wall_saving: float = 0.3  # of a domain wall's price in a cut, for its width
+    wide_walls: float = 2.4  # past this mean W the saving falls with its square,
+    sharp_walls: float = 14.0  # and past this one there is none,
+    least_for_walls: int = 200  # nor in a tile of fewer variables
+    few_walls: float = 0.001  # sweeps follow a cut through more than this share of the edges,
+    surveyed_strength: float = 5.0  # if the mean W is at most this
+    survey_cell: float = 0.2  # in angle
+    survey_discount: float = 0.25  # the share of each discount that is taken off
+    survey_tolerance: float = 1e-4  # in nats, as `ceiling_tolerance`
+    survey_passes: int = 200  # most of which visit few variables
+
     # Candidates.
-    wall_savings: tuple[float, ...] = (0.45, 0.25, 0.0)  # of a domain wall's price, for its width
-    wide_walls: float = 2.4  # past this mean W the savings fall with its square,
-    sharp_walls: float = 14.0  # and past this one there are none,
-    least_for_savings: int = 500  # nor in a tile of fewer variables
-    between: tuple[float, ...] = (0.5, 0.45, 0.55, 0.4, 0.6, 0.35)  # starts for a hard-core lattice
     pushes: tuple[float, ...] = (0.05, 0.01, 0.002, 0.0007)  # in logits, for each squeeze in turn
     gentle_push: Rule = Rule(0.2, 0.003, math.inf)  # of the root of a rival's excess per variable
+    push_on_walls: float = 0.6  # the share of either that is used where soft walls were surveyed
     least_push: float = 0.001  # one that topples a phase is halved until it is under this
     deepest_logit: Rule = Rule(0.75, 9.0, math.inf)  # of the strongest web's W
 
     # Strong edges whose ends keep apart count as soft above a candidate.
     apart: float = 1.0  # in logits
     apart_share: float = 0.9  # of the strong edges must be such
-    apart_cell: float = 0.22  # in logits, at q = ½; a wider one would reach across the ridge
+    apart_cell: float = 0.17  # in logits, at q = ½; a wider one would reach across the ridge
+    apart_survey_cell: float = 0.08  # in place of `survey_cell`
     apart_weight: float = 2.4  # the W of a soft edge that bends F about as much
 
     # The first mesh above a candidate. A height counts as the root of its ratio to a curvature.
     first_cell: float = 1.7  # in logits, times the slope over the curvature
-    middle_cell: Rule = Rule(2.7, 0.075, 1.4)  # in logits, of the barrier's height
+    middle_cell: Rule = Rule(2.5, 0.075, 1.4)  # in logits, of the barrier's height
     last_cell: Rule = Rule(0.8, 0.001, 0.06)  # in angle, of the margin's height
     growth: Rule = Rule(5.3, 0.2, 1.3)  # of the barrier's height over the mean range
     flare: float = 0.2  # the share by which cells widen with each unit of |logit|
@@ -83,7 +92,7 @@ class Tuning(NamedTuple):
     # A path in place of tables. It is tried if the push and the stiffness are under the first two.
     path_push: float = 0.01
     path_stiffness: float = 10.0
-    path_points: int = 36  # tables are cheaper for a variable with fewer
+    path_points: int = 25  # tables are cheaper if the mean variable has fewer
     path_knots: int = 9  # the points that are found exactly, both ends included
     path_spring: float = 0.3  # the push that draws a knot to its place, for each unit of angle
     path_sweeps: int = 50  # for each knot
@@ -96,9 +105,9 @@ class Tuning(NamedTuple):
     ceiling_tolerance: float = 0.01  # a message has settled if it moves by less than this,
     ceiling_leeway: float = 0.2  # plus this share of its receiver's belief
     ceiling_rounds: int = 60
-    ceiling_passes: Rule = Rule(0.08, 10, 40)  # in a round, of the square of the mean points,
-    most_passes: int = 128  # and doubled up to this while mending does little,
-    creeping: float = 0.97  # and only if a round still leaves under this share of their cost
+    ceiling_passes: Rule = Rule(0.05, 10, 24)  # in a round, of the square of the mean points
+    most_passes: int = 128  # they double up to this while mending does little,
+    creeping: float = 0.97  # if a round still leaves under this share of the failures' cost
     stiff_passes: float = 200  # in all, after which a tile of stiff edges goes to a mesh,
     hopeless_cost: float = 1.0  # if its failures still cost this many nats
     dwindling: float = 0.8  # nothing is mended while a round leaves under this share of failures,

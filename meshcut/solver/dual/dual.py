@@ -20,7 +20,7 @@ from meshcut.runtime.simd import LANES
 from meshcut.runtime.threads import team
 from meshcut.solver.dual import sweeps
 from meshcut.solver.dual.sweeps import BACKWARD, FORWARD, Care
-from meshcut.solver.types import Bound, Stages
+from meshcut.solver.types import Bound, Piece, Stages
 
 _WORK_PER_CALL = 30_000_000  # Ctrl-C and the time limit are seen only between calls
 
@@ -33,6 +33,12 @@ class Sketch(NamedTuple):
     q: Floats
     message_start: Ints
     values: Floats
+
+    def on(self, piece: Piece) -> "Sketch":
+        """Return the same messages, with the variables and edges numbered as in the piece."""
+        counts, label_start = self.counts[piece.variables], self.label_start[piece.variables]
+        message_start = self.message_start[piece.ends.ravel()]
+        return Sketch(counts, label_start, self.q, message_start, self.values)
 
 
 def bytes_needed(counts: Ints, edges: Ints, compact: bool) -> float:

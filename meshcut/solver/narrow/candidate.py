@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -12,10 +11,10 @@ from meshcut.energy.evaluate import edge_fields, energy, logit
 from meshcut.energy.problem import Problem
 from meshcut.local.fusion import differences
 from meshcut.local.messages import MOST_PUSH, Forcing, Messages
-from meshcut.mesh.grading import even_mesh, nearest_points, points_around
-from meshcut.mesh.tables import tabulate
+from meshcut.mesh.grading import nearest_points, points_around
 from meshcut.runtime.budget import Budget
-from meshcut.solver.dual.flows import Flow
+from meshcut.solver.dual.dual import Sketch
+from meshcut.solver.narrow.survey import Survey, survey
 from meshcut.solver.narrow.tiles import rigidities
 from meshcut.solver.tuning import Tuning
 from meshcut.solver.types import Piece, Tile
@@ -37,6 +36,7 @@ class Candidate:
     messages: Messages
     forcing: Forcing
     logits: Floats
+    sketch: Sketch | None  # of the survey that found it
 
     @cached_property
     def is_free(self) -> Flags:
@@ -61,7 +61,8 @@ class Candidate:
         forcing.lowest[size:] = forcing.highest[size:]
         messages = Messages(problem, self.messages.fields.ravel()[piece.ends])
         top, logits = self.top[variables], self.logits[variables]
-        return Candidate(problem, top, self.push, messages, forcing, logits)
+        sketch = self.sketch and self.sketch.on(piece)
+        return Candidate(problem, top, self.push, messages, forcing, logits, sketch)
 
     def lifted(self, where: Flags, logits: Floats, budget: Budget) -> "Candidate":
         """Return the candidate that results if these variables may not be under these logits."""
@@ -80,9 +81,9 @@ class Candidate:
             # Messages settle slowly between two variables that are held at a limit, but are known.
             logits, problem = messages.logits(forcing), self.problem
             is_held = (logits < forcing.lowest + 1e-9) | (logits > forcing.highest - 1e-9)
-            is_known = is_held[problem.edges].all(axis=1, keepdims=True)
-            stale[problem.edges[is_known[:, 0]]] = True
-            fields = np.where(is_known, edge_fields(problem, logits), messages.fields)
+            is_known = is_held[problem.edges].all(axis=1)
+            stale[problem.edges[is_known]] = True
+            fields = np.where(np.c_[is_known], edge_fields(problem, logits), messages.fields)
             messages = Messages(problem, fields)
             # Beside those variables, undamped messages can overshoot for ever.
             messages.settle(tolerance, _DAMPED_SWEEPS, budget, forcing, stale, damping=0.8)
@@ -102,14 +103,17 @@ class Candidate:
         messages = Messages(self.problem, np.where(is_replaced, fields, self.messages.fields))
         return replace(self, messages=messages).roughly_under(self.forcing, moved, budget)
 
-    def fused(self, other: "Candidate", tuning: Tuning, budget: Budget) -> "Candidate":
-        """Return the fixed point that is reached by taking the other's better clusters."""
+    def fused(self, other: Floats, fields: Floats, tuning: Tuning, budget: Budget) -> "Candidate":
+        """Return the fixed point that is reached by taking another's better clusters.
+
+        The other point is given by its logits and its fields.
+        """
         is_better = np.zeros(self.problem.size, dtype=np.bool_)
         # F is submodular, so the clusters that rise can be judged apart from those that fall.
-        for logits in np.sort([self.logits, other.logits], axis=0):
+        for logits in np.minimum(self.logits, other), np.maximum(self.logits, other):
             clusters = differences(self.problem, self.logits, logits, tuning.distinct)
             is_better[clusters.variables[clusters.rise < 0]] = True
-        return self.taking(other.messages.fields, is_better, budget) if is_better.any() else self
+        return self.taking(fields, is_better, budget) if is_better.any() else self
 
     def _raised(self, where: Flags, logits: Floats) -> Forcing:
         lowest, highest, _ = self.forcing
@@ -124,7 +128,10 @@ def first_candidate(
     Also returns the *margin*: how much higher F is at the top of the box, for each free variable.
     """
     problem, everyone = tile.problem, np.ones(tile.problem.size, dtype=np.bool_)
-    unpushed = _optimum_near_cuts(tile, push, tuning, budget)
+    bottom, top = points_around(tile.box.lo, tile.box.hi)
+    bottom[tile.size :] = top[tile.size :]
+    found = survey(tile, bottom, top, tuning, budget)
+    unpushed = _optimum_near(found, tile, top, push, tuning, budget)
     lowest, highest, _ = unpushed.forcing
     at_top = energy(problem, highest)
     room, height = at_top - energy(problem, unpushed.logits), (unpushed.top - unpushed.points).sum()
@@ -132,11 +139,12 @@ def first_candidate(
     has_rival = room > 1e-3
     if has_rival:
         push = min(push, tuning.gentle_push.of(math.sqrt(room / max(height, 1))))
+    push *= found.push_share
     # A mesh would need many points to climb from a logit of −100, and such ranges detach anyway.
     depth = tuning.deepest_logit.of(rigidities(problem, tile.box)[: tile.size].max())
     while True:
-        bottom = np.minimum(lowest.clip(-depth), highest)
-        forcing = Forcing(bottom, highest, np.full(problem.size, push))
+        deepest = np.minimum(lowest.clip(-depth), highest)
+        forcing = Forcing(deepest, highest, np.full(problem.size, push))
         candidate = replace(unpushed, push=push).under(forcing, everyone, budget)
         margin = at_top - energy(problem, candidate.logits)
         if not has_rival or margin >= room / 2 or push < tuning.least_push:
@@ -144,40 +152,18 @@ def first_candidate(
         push, depth = push / 2, depth + math.log(4)  # each then costs a quarter as much
 
 
-def _optimum_near_cuts(tile: Tile, push: float, tuning: Tuning, budget: Budget) -> Candidate:
-    """Put each variable at the better end of its range, by a cut, and propagate from there.
-
-    A cut prices a domain wall as if it were sharp. Soft edges make it wider and cheaper, so then
-    cuts at lower prices are tried too, and each cluster keeps the best of them.
-    """
-    problem, box, senders = tile.problem, tile.box, tile.problem.edges[:, ::-1]
-    bottom, top = points_around(box.lo, box.hi)
-    bottom[tile.size :] = top[tile.size :]
-    ends = tabulate(problem, even_mesh(bottom, top, np.pi, 1), budget, compact=True)
-    lasts = ends.labels.counts - 1
-    flow = Flow(problem, ends, 0 * lasts, lasts)
-    strength = np.abs(problem.weights / problem.rho).sum() / max(len(senders), 1)
-    width = tuning.wide_walls / max(strength, tuning.wide_walls)
-    is_large = tile.size >= tuning.least_for_savings
-    savings = tuning.wall_savings if is_large and strength <= tuning.sharp_walls else [0]
-    cuts = [flow.route(1 - saving * width**2, budget) | (lasts == 0) for saving in savings]
-
-    def fields_of(is_high: Flags) -> Floats:
-        return np.where(is_high[senders], box.highest_fields, box.lowest_fields)
-
+def _optimum_near(
+    found: Survey, tile: Tile, top: Floats, push: float, tuning: Tuning, budget: Budget
+) -> Candidate:
+    """Propagate from a survey, and let each cluster take an end of the box if that is better."""
+    problem, box, at_senders = tile.problem, tile.box, found.heights[tile.problem.edges[:, ::-1]]
+    fields = (1 - at_senders) * box.lowest_fields + at_senders * box.highest_fields
     highest = logit(top).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
     lowest = np.where(np.arange(problem.size) < tile.size, -_LARGEST_LOGIT, highest)
     forcing = Forcing(lowest, highest, np.zeros(problem.size))
-    best = Candidate(problem, top, push, Messages(problem, fields_of(cuts[-1])), forcing, lowest)
-    best = best.roughly_under(forcing, np.ones_like(cuts[-1]), budget)
-    for last, is_high in pairwise(reversed(cuts)):
-        if not np.array_equal(is_high, last):
-            differs = (is_high != (best.points > (bottom + top) / 2)) & (lasts > 0)
-            best = best.fused(best.taking(fields_of(is_high), differs, budget), tuning, budget)
-    # Hard constraints on variables that cannot freeze make wide walls, which no cut can price.
-    if strength > tuning.sharp_walls and is_large and not rigidities(problem, box).any():
-        for share in tuning.between:
-            fields = (1 - share) * box.lowest_fields + share * box.highest_fields
-            other = best.taking(fields, lasts > 0, budget).roughly_under(forcing, lasts > 0, budget)
-            best = best.fused(other, tuning, budget)
+    best = Candidate(problem, top, push, Messages(problem, fields), forcing, lowest, found.sketch)
+    best = best.roughly_under(forcing, np.ones(problem.size, dtype=np.bool_), budget)
+    if found.is_rough:
+        best = best.fused(highest, box.highest_fields, tuning, budget)
+        best = best.fused(box.lo.clip(lowest, highest), box.lowest_fields, tuning, budget)
     return best

@@ -9,7 +9,7 @@ that the rim stays there.
 import numpy as np
 
 from meshcut.arrays import Flags, Floats, Ints
-from meshcut.energy.evaluate import logit
+from meshcut.energy.evaluate import logit, sigmoid
 from meshcut.local.fusion import differences
 from meshcut.mesh.grading import graded_mesh, refined, restarted
 from meshcut.mesh.labels import padded
@@ -26,6 +26,8 @@ from meshcut.solver.narrow.ceiling import last_points_under, prove_limits
 from meshcut.solver.narrow.ceiling_mesh import first_cells, grading_above, kinds_of
 from meshcut.solver.tuning import Tuning
 from meshcut.solver.types import Stages
+
+_MENDING_ROOM = 1.5  # new rows are written beside the old ones, whose arrays may have to be copied
 
 
 class CeilingSearch:
@@ -50,7 +52,9 @@ class CeilingSearch:
         energy = self._with_rows(no_energy(problem, compact=True), everyone, mesh)
         self.dual = Dual(problem, energy, self._is_stiff, stages)
         self._limit_first_rises(everyone)
-        if self._grading.growth < tuning.shallow_growth and not self._is_stiff.any():
+        if candidate.sketch is not None and not self._is_stiff.any():
+            self.dual.start_from(candidate.sketch)
+        elif self._grading.growth < tuning.shallow_growth and not self._is_stiff.any():
             first_messages.along_a_path(self.dual)
         else:
             margins = np.where(candidate.is_free, max(margin, 0), 0.0)
@@ -70,13 +74,15 @@ class CeilingSearch:
             last_cost, cost = cost, self._cost()
             guessed = last_points_under(dual, np.full(dual.problem.size, cost / tuning.kept_share))
             if cost <= tried / 10 and self._share_left(guessed) < tuning.share_left:
-                limits, lifted = self._proved()
-                is_close = self._share_left(lifted.points) < 2 * tuning.share_left
-                if is_close or not self._failing().any():
-                    return limits, lifted
+                limits = prove_limits(dual, self._care, self._budget)
+                most_left = 2 * tuning.share_left if self._failing().any() else np.inf
+                if self._share_left(sigmoid(limits)) < most_left:
+                    lifted = self._lifted_to(limits)
+                    if self._share_left(lifted.points) < most_left:
+                        return limits, lifted
                 tried = self._cost()
                 continue  # the whole pass has stirred messages that had been left to drift
-            if dual.bytes_held > memory or self.is_exhausted:
+            if _MENDING_ROOM * dual.bytes_held > memory or self.is_exhausted:
                 break
             # While the failures dwindle, the messages are still spreading the slack.
             failing = self._failing()
@@ -88,12 +94,13 @@ class CeilingSearch:
                 is_slow = count > tuning.dwindling * mended and cost < tuning.creeping * last_cost
                 mended = count
                 passes = min(2 * passes, tuning.most_passes) if is_slow else least
-        return self._proved()
+        limits = prove_limits(dual, self._care, self._budget)
+        return limits, self._lifted_to(limits)
 
-    def _proved(self) -> tuple[Floats, Candidate]:
-        limits, last = prove_limits(self.dual, self._care, self._budget), self.candidate
+    def _lifted_to(self, limits: Floats) -> Candidate:
+        last = self.candidate
         is_loose = last.is_free & (limits > last.logits + self._tuning.wall_step * last.push)
-        return limits, last.lifted(is_loose, limits, self._budget)
+        return last.lifted(is_loose, limits, self._budget)
 
     def _cost(self) -> float:
         """Return about how far the messages let F fall under its value at the candidate."""
@@ -167,7 +174,8 @@ class CeilingSearch:
             ]
         )
         worst = np.maximum.reduceat(losses, mesh.start[:-1])
-        least = np.maximum(tuning.weak_share * worst, tuning.mean_share * worst.mean())
+        typical = worst.sum() / max(len(worst), 1)
+        least = np.maximum(tuning.weak_share * worst, tuning.mean_share * typical)
         is_weak = losses > np.where(is_wanted, least, np.inf).repeat(mesh.counts)
         return refined(mesh, is_weak, np.column_stack([logits, rival]), tuning.ceiling_shrink)
 

@@ -31,8 +31,9 @@ def limits_from_a_path(
         return None
     grading = grading_above(candidate, margin, kinds_of(candidate, tuning), tuning)
     low, spans = angles(bottom), angles(top) - angles(bottom)
-    points = graded_mesh(bottom, top, grading, 1).counts.max()
-    if not tuning.path_points <= points <= memory / _BYTES_PER_POINT / problem.size:
+    counts = graded_mesh(bottom, top, grading, 1).counts[candidate.is_free]
+    points = counts.max()
+    if counts.mean() < tuning.path_points or points * problem.size > memory / _BYTES_PER_POINT:
         return None
     from scipy.interpolate import CubicSpline  # deferred: SciPy is slow to load
 

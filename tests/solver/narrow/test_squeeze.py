@@ -16,13 +16,16 @@ from oracles import (
 from scipy.special import expit
 
 from meshcut import Counting, Model, solve
+from meshcut.energy.evaluate import energy
 from meshcut.energy.problem import Problem
 from meshcut.local.messages import Messages
+from meshcut.mesh.points import Mesh
 from meshcut.model.generators import random_ising
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.workers import Workers
 from meshcut.solver.context import Context
 from meshcut.solver.decompose import Decomposer
+from meshcut.solver.dual import weak_cells
 from meshcut.solver.narrow import path_search, squeeze
 from meshcut.solver.narrow.candidate import first_candidate
 from meshcut.solver.narrow.envelope import prove_envelope
@@ -55,7 +58,8 @@ def assert_hold(found, q, slack):
 def test_every_box_holds_the_minimiser(seed, strength):
     case = rival_case(seed, strength)
     hurried = Tuning(ceiling_rounds=0, pushes=(3.0, 1e-4))
-    for tuning in Tuning(ceiling_rounds=8), in_tiles(10, ceiling_rounds=2), hurried:
+    surveyed = Tuning(ceiling_rounds=1, least_for_walls=0, few_walls=-1.0, surveyed_strength=99.0)
+    for tuning in Tuning(ceiling_rounds=8), in_tiles(10, ceiling_rounds=2), hurried, surveyed:
         for box in boxes(case.problem, tuning):
             case.assert_holds(box)
 
@@ -127,6 +131,37 @@ def test_tiles_of_any_size_narrow_a_grid_around_its_optimum(seed, coupling):
     assert widths(found[-1]).sum() <= 0.5 * widths(found[0]).sum() + 1e-3
 
 
+@pytest.mark.parametrize("shape", [(32, 32), (16, 64)])
+def test_a_lattice_is_halved_along_its_rows_and_columns(shape):
+    model = Model.from_grid(np.zeros(shape), 1.0)
+    decomposer = Decomposer(Problem.of(model))
+    (whole,) = decomposer.components(np.ones(1024, dtype=bool), 1)
+    groups = list(decomposer.halved(whole, 800, 1.0, np.inf))
+    assert sorted(np.concatenate(groups)) == list(range(1024)) and len(groups) == 4
+    rims = sum(decomposer.piece(group).problem.size - len(group) for group in groups)
+    # Four squares of 16 × 16 would have 128 or 96. The two diagonals of a square have about 250.
+    assert rims <= 160
+
+
+def test_sweeps_place_soft_walls_better_than_a_cut_does():
+    excess = np.zeros(2)
+    for seed in range(6):
+        model = ising_grid(30, 0.6, 0.6, seed)
+        problem, best = Problem.of(model), solve(model, 1e-4).log_z
+        tile = tile_of(Decomposer(problem), np.arange(900), prove_envelope(problem))
+        for k, tuning in enumerate([Tuning(), Tuning(wall_saving=0.0, surveyed_strength=0.0)]):
+            candidate, _ = first_candidate(tile, 1e-4, tuning, Budget())
+            excess[k] += energy(tile.problem, candidate.logits) - problem.offset + best
+    assert -1e-3 < excess[0] < excess[1] / 3
+
+
+def test_a_rival_at_the_top_of_a_range_blames_no_cell_above_it():
+    """Such a loss could never be mended, and would hide those that can."""
+    q = np.array([0.1, 0.25, 0.5, 0.7, 0.9])
+    losses = weak_cells.around(Mesh(np.array([0, 3, 5]), q, 1 - q), np.array([0.0, np.nan]))
+    assert np.flatnonzero(losses).tolist() == [1]
+
+
 def test_a_tied_component_does_not_hold_up_the_others_in_its_tile():
     edges = np.c_[np.triu_indices(5, 1)]
     cliques = [Model.from_ising(np.full(5, field), edges, 1.0) for field in (0.2, 0, -0.2, 0.3)]
@@ -158,7 +193,7 @@ def test_the_mesh_does_not_grow_as_epsilon_shrinks():
 def test_a_hard_core_lattice_has_one_optimum_with_soft_tables_and_with_stiff_edges():
     edges = random_ising("torus", 12, coupling=1.0).edges.tolist()
     model = Model(np.random.default_rng(0).normal(1.5, 0.5, 144), [], []).forbid(edges, (1, 1))
-    soft = solve(model, 1e-5, tuning=Tuning(least_for_savings=0))
+    soft = solve(model, 1e-5, tuning=Tuning(least_for_walls=0))
     stiff = solve(model, 1e-5, tuning=Tuning(apart=np.inf))
     assert soft.status == stiff.status == "certified" and soft.stats.points != stiff.stats.points
     assert soft.log_z == pytest.approx(stiff.log_z, abs=1e-5)
