@@ -27,14 +27,19 @@ class Workers:
         self._threads = Threads(usable_cores())
 
     def run(
-        self, tasks: Iterable[Task[_Result]], task_bytes: float = 0.0, memory: float = math.inf
+        self,
+        tasks: Iterable[Task[_Result]],
+        task_bytes: float = 0.0,
+        memory: float = math.inf,
+        are_brief: bool = False,
     ) -> Iterator[_Result]:
         """Yield each task's result, in order. Raises `Stopped` if the budget ends before one comes.
 
-        On this machine, no more tasks run at once than `memory` has room for.
+        On this machine, no more tasks run at once than `memory` has room for. Brief ones take
+        turns, since they are mostly Python, and threads would only wait for each other.
         """
-        if self._given is None and isinstance(tasks, list) and len(tasks) == 1:
-            yield tasks[0]()
+        if self._given is None and (are_brief or (isinstance(tasks, list) and len(tasks) == 1)):
+            yield from (task() for task in tasks)
             return
         local = isinstance(self._given, futures.ThreadPoolExecutor | futures.ProcessPoolExecutor)
         most = _MOST_QUEUED

@@ -52,6 +52,7 @@ class Tuning(NamedTuple):
     tile_load: float = 50_000  # a larger component is halved,
     cut_share: float = 0.007  # if that cuts no more than this share of its edges
     batch_load: float = 25_000  # smaller components share a tile
+    brief_load: float = 2_000  # a pass over less runs on one thread
     staged_load: float = 5_000  # two threads share the sweeps of a larger tile or part
     seconds_per_load: float = 5e-6  # the least time in which a tile can be squeezed
 
@@ -59,7 +60,7 @@ class Tuning(NamedTuple):
     wall_saving: float = 0.3  # of a domain wall's price in a cut, for its width
     wide_walls: float = 2.4  # past this mean W the saving falls with its square,
     sharp_walls: float = 14.0  # and past this one there is none,
-    least_for_walls: int = 200  # nor in a tile of fewer variables
+    least_for_walls: int = 500  # nor in a tile of fewer variables
     few_walls: float = 0.001  # sweeps follow a cut through more than this share of the edges,
     surveyed_strength: float = 5.0  # if the mean W is at most this
     survey_cell: float = 0.2  # in angle

@@ -148,8 +148,12 @@ def first_candidate(
         candidate = replace(unpushed, push=push).under(forcing, everyone, budget)
         margin = at_top - energy(problem, candidate.logits)
         if not has_rival or margin >= room / 2 or push < tuning.least_push:
-            return candidate, margin / max(candidate.is_free.sum(), 1)
+            break
         push, depth = push / 2, depth + math.log(4)  # each then costs a quarter as much
+    if margin <= 0:  # some clusters are better at the top, which it would take a mesh to find
+        candidate = candidate.fused(highest, tile.box.highest_fields, tuning, budget)
+        margin = at_top - energy(problem, candidate.logits)
+    return candidate, margin / max(candidate.is_free.sum(), 1)
 
 
 def _optimum_near(

@@ -108,7 +108,7 @@ def _pass(
     lowest, highest, is_exhausted = box.lowest_fields.copy(), box.highest_fields.copy(), False
     costs, started, done = Costs(), clock.now(), np.cumsum(loads) / loads.sum()
     try:
-        sides = context.workers.run(tasks(), side_bytes, memory)
+        sides = context.workers.run(tasks(), side_bytes, memory, loads.sum() < tuning.brief_load)
         for number, side in enumerate(sides):
             k, at = number // 2, ends[number // 2]
             lowest.ravel()[at] = np.maximum(lowest.ravel()[at], side.lowest)
