@@ -45,7 +45,7 @@ class Tuning(NamedTuple):
     rough_cost: float = 0.1  # in nats, which one variable may cost while the gap is still wide
 
     # What the squeeze takes on, and in what pieces.
-    least_open_share: float = 0.01  # of the variables; fewer go straight to a mesh
+    least_open_share: float = 0.002  # of the variables; fewer go straight to a mesh
     unfit_share: float = 0.25  # of a component, which may be frustrated or too rigid
     strongest_squeezed: float = 20.0  # the W of a web of edges; stronger ones go straight to a mesh
     poor_pass: float = 0.7  # a pass over the tiles is poor if it leaves this share open
