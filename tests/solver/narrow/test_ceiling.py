@@ -206,7 +206,7 @@ def test_strong_edges_that_are_taken_for_soft_prove_nothing_false(seed):
     ):
         for is_floor in (False, True):
             assert (
-                clearances(case, range(6), is_floor, spoil, 2, stiff_curvature=1e100).min()
+                clearances(case, range(6), is_floor, spoil, 2, ceiling_curvature=1e100).min()
                 >= -1e-12
             )
 
