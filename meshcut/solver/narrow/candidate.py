@@ -81,9 +81,10 @@ class Candidate:
             # Messages settle slowly between two variables that are held at a limit, but are known.
             logits, problem = messages.logits(forcing), self.problem
             is_held = (logits < forcing.lowest + 1e-9) | (logits > forcing.highest - 1e-9)
-            is_known = is_held[problem.edges].all(axis=1)
+            is_known = np.logical_and(*is_held[problem.edges].T)
             stale[problem.edges[is_known]] = True
-            fields = np.where(np.c_[is_known], edge_fields(problem, logits), messages.fields)
+            fields = messages.fields
+            fields[is_known] = edge_fields(problem.with_edges(is_known), logits)
             messages = Messages(problem, fields)
             # Beside those variables, undamped messages can overshoot for ever.
             messages.settle(tolerance, _DAMPED_SWEEPS, budget, forcing, stale, damping=0.8)
