@@ -125,7 +125,7 @@ class Tuning(NamedTuple):
 
     # Sweeps of the dual.
     stiff_curvature: float = 2.5  # an edge that can bend F more is minimised inside its cells
-    ceiling_curvature: float = 5.0  # in place of that for a ceiling, whose mesh may stay coarse
+    ceiling_curvature: float = 5.0  # but a ceiling needs no stiff edge if none passes this
     stiff_share: float = 0.3  # if more of a part's edges are stiff, all are treated so
     momentum: float = 0.92
     frustrated_momentum: float = 0.75
