@@ -47,7 +47,7 @@ class _Columns(NamedTuple):
     bottom: Ints
     step: Ints
     node_start: Ints
-    label_start: Ints
+    widths: Ints  # the counts with their padding
     edges: Ints
     table_start: Ints
     entries: NDArray[Any]
@@ -83,7 +83,7 @@ def minimise(
     counts = energy.labels.counts
     bottom, step = np.where(flipped, counts - 1, 0), np.where(flipped, -1, 1)
     tables = energy.edges, energy.table_start, energy.tables
-    columns = _Columns(counts, bottom, step, starts(counts - 1), energy.labels.start, *tables)
+    columns = _Columns(counts, bottom, step, starts(counts - 1), padded(counts), *tables)
     variable = np.repeat(np.arange(len(counts)), counts - 1)
     if not len(variable):
         return bottom, _lowered(energy.terms_at(bottom), 0.0)
@@ -127,7 +127,7 @@ def _lowered(terms: Floats, allowance: float) -> float:
 def _table_of(columns: _Columns, e: int) -> tuple[int, int, int]:
     """Where edge e's entry for the two bottom labels is, and the strides to each end's next."""
     i, j = columns.edges[e, 0], columns.edges[e, 1]
-    width = columns.label_start[j + 1] - columns.label_start[j]
+    width = columns.widths[j]
     corner = columns.table_start[e] + columns.bottom[i] * width + columns.bottom[j]
     return corner, columns.step[i] * width, columns.step[j]
 
