@@ -21,7 +21,9 @@ class Clusters(NamedTuple):
 def differences(problem: Problem, old: Floats, new: Floats, distinct: float) -> Clusters:
     """Return the clusters in which q differs by over `distinct` between these logits."""
     is_moved = np.abs(sigmoid(new) - sigmoid(old)) > distinct
-    touched = problem.edges_at(np.flatnonzero(is_moved))
+    if not len(moved := np.flatnonzero(is_moved)):
+        return Clusters(moved, np.zeros(0), moved)
+    touched = problem.edges_at(moved)
     # Few variables may have moved, so only they and their neighbours are evaluated.
     is_near = is_moved.copy()
     is_near[problem.edges[touched]] = True

@@ -70,6 +70,8 @@ class Candidate:
 
     def rival_near(self, where: Flags, logits: Floats, budget: Budget) -> Floats:
         """Return the fixed point that is reached if these variables are lifted and then let go."""
+        if not where.any():
+            return self.logits
         held = self.roughly_under(self._raised(where, logits), where, budget)
         released = self.forcing._replace(push=self.forcing.push * ~where)
         return np.maximum(held.roughly_under(released, where, budget).logits, self.logits)

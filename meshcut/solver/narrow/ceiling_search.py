@@ -142,8 +142,9 @@ class CeilingSearch:
         variables = np.flatnonzero((is_near | has_moved) & (labels.counts > 1))
         mesh, has_moved = labels.mesh_of(variables), has_moved[variables]
         new = self._refined(variables, mesh, rival[variables], ~has_moved)
-        cells = first_cells(self.candidate, variables, self._kinds, tuning) * has_moved
-        new = restarted(new, self.candidate.points[variables], cells, self._grading.growth)
+        if has_moved.any():
+            cells = first_cells(self.candidate, variables, self._kinds, tuning) * has_moved
+            new = restarted(new, self.candidate.points[variables], cells, self._grading.growth)
         if (is_new := has_moved | (new.counts > mesh.counts)).any():
             self._remesh(variables[is_new], new.rows(is_new))
         dual.messages.stale[:, is_near] = True
