@@ -27,8 +27,9 @@ def _constrained(model: Model) -> Model:
 def _solver() -> None:
     grid = _grid(12)
     with_a_leaf = Model(np.append(grid.theta, 0.0), [*grid.edges, (0, 144)], 2.4)
-    # First cells this wide make a ceiling mend its mesh.
-    meshcut.solve(with_a_leaf, 1e-3, tuning=Tuning(staged_load=100, first_cell=20.0))
+    # First cells this wide make a ceiling mend its mesh. It then lifts and packs at once.
+    tuning = Tuning(staged_load=100, first_cell=20.0, most_failures=0, most_waste=0.0)
+    meshcut.solve(with_a_leaf, 1e-3, tuning=tuning)
     for model in (_grid(8, 0.45, 0.02), _grid(8, 4.0, 4.0), _grid(5, 300.0, 99.0)):
         meshcut.solve(model, 1e-3)
     meshcut.solve(random_ising("grid", 4, coupling=0.6, field=0.1), 1e-3)
