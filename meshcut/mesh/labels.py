@@ -62,6 +62,7 @@ def packed(start: Ints, sizes: Ints, arrays: Iterable[Any]) -> Ints:
 
 @in_place
 def _slide(array: Any, sources: Ints, sizes: Ints) -> None:
+    """Move each run down to the end of the last. The sources ascend, so none is overwritten."""
     to = 0
     for run in range(len(sizes)):
         for k in range(0, sizes[run] if sources[run] > to else 0, LANES):

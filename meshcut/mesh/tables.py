@@ -197,6 +197,8 @@ def _fill_table(labels: Labels, i: int, j: int, weight: float, rho: float, table
         for k in range(0, width, LANES):
             q_j, p_j, rare = load(q, columns + k), load(p, columns + k), load(table, a * width + k)
             smaller_q, smaller_p = minimum(q_j, q_i), minimum(p_j, p_i)
+            # The exact entries are at least these products. Without the clamps, a difference that
+            # cancels would err by more than the allowance. See docs/proofs/rounding.md.
             ones = maximum(smaller_q - rare, q_j * q_i)
             zeros = maximum(smaller_p - rare, p_j * p_i)
             difference = simd.absolute(p_j * q_i - q_j * p_i)

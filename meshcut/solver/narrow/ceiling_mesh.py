@@ -28,7 +28,7 @@ def kinds_of(candidate: Candidate, tuning: Tuning) -> Kinds:
     """A strong edge is soft if its ends keep well apart, as those of a hard-core lattice do."""
     problem, bottom, top = candidate.problem, candidate.points, candidate.top
     is_stiff = stiff_edges(problem, bottom, top, tuning.ceiling_curvature)
-    if is_stiff.any():
+    if is_stiff.any():  # beside a stiff edge, a borderline one is dearer as a soft one
         is_stiff = stiff_edges(problem, bottom, top, tuning.stiff_curvature)
     is_apart = edges_apart(problem, candidate.logits, candidate.forcing.highest, tuning.apart)
     if not is_stiff.any() or is_apart[is_stiff].mean() < tuning.apart_share:

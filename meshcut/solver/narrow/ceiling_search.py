@@ -76,6 +76,7 @@ class CeilingSearch:
             if cost <= tried / 10 and self._share_left(guessed) < tuning.share_left:
                 limits = prove_limits(dual, self._care, self._budget)
                 most_left = 2 * tuning.share_left if self._failing().any() else np.inf
+                # Lifting is dear and only raises the limits, so they are checked before it too.
                 if self._share_left(sigmoid(limits)) < most_left:
                     lifted = self._lifted_to(limits)
                     if self._share_left(lifted.points) < most_left:
