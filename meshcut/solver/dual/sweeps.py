@@ -19,7 +19,6 @@ from meshcut.solver.dual.stiff import StiffEdge
 
 FORWARD, BACKWARD = 0, 1
 WORK_PER_EDGE = 64  # in table entries, besides its table
-_ENTRIES_AHEAD = 1024  # a pass meets the tables nearly in order, so it fetches them early
 
 
 class Graph(NamedTuple):
@@ -114,7 +113,7 @@ def _visit(
     is_urgent = messages.beliefs[own] > care.urgent
     # The bound holds because the shares handed on add up to at most the whole belief.
     share, work = (1 - care.kept) / max(split - first, last - split, 1), WORK_PER_EDGE
-    for slot in range(split if way == FORWARD else first, last if way == FORWARD else split):
+    for slot in range(split, last, 1) if way == FORWARD else range(split - 1, first - 1, -1):
         end = item(graph.ends, slot)
         e, j, incoming = end >> 1, item(graph.variable_at, end ^ 1), item(messages.start, end)
         if way == BACKWARD and item(labels.counts, j) == 1:
@@ -123,7 +122,12 @@ def _visit(
             belief = load(messages.beliefs, own + k)
             store(handed, k, belief * share - load(messages.values, incoming + k))
         other_width = width_of(labels, j)
-        table = item(energy.table_start, e), width, other_width
+        # Tables seldom fit in the cache, so the next edge's is fetched while this one is read.
+        following = e + 1 if way == FORWARD else _edge_before(graph, i, slot)
+        for k in range(0, 2 * width, 2 * LANES):
+            simd.keep_rolled()
+            simd.prefetch(messages.values, item(messages.start, 2 * following) + k)
+        table = item(energy.table_start, e), width, other_width, item(energy.table_start, following)
         if len(energy.compact):
             _least_over_table(energy.compact, table, way, handed, sent)
         else:
@@ -138,6 +142,13 @@ def _visit(
             messages.leasts[len(labels.counts) + e] = least
             messages.shortfalls[e] = at_firsts - sent[0]
     return work
+
+
+@formula
+def _edge_before(graph: Graph, i: int, slot: int) -> int:
+    """Guess which edge a backward pass takes after the one in this slot of variable i."""
+    after = slot if slot > item(graph.start, i) else item(graph.split, max(i - 1, 0))
+    return item(graph.ends, max(after - 1, 0)) >> 1
 
 
 @formula
@@ -176,17 +187,16 @@ def _renew_belief(
 
 @formula
 def _least_over_table(
-    tables: Any, table: tuple[int, int, int], way: int, handed: Floats, sent: Floats
+    tables: Any, table: tuple[int, int, int, int], way: int, handed: Floats, sent: Floats
 ) -> None:
     """Set sent[b] to the least over a of handed[a] + the table's entry for a and b."""
-    at, width, other_width = table
+    at, width, other_width, following = table
     for k in range(0, other_width, LANES):
-        block = at + k * width
+        block, ahead = at + k * width, following + k * width
         if way == FORWARD:
-            ahead = block + _ENTRIES_AHEAD
             store(sent, k, _least_down_columns(tables, at + k, other_width, handed, width, ahead))
         else:
-            store(sent, k, _least_along_rows(tables, block, handed, width, block - _ENTRIES_AHEAD))
+            store(sent, k, _least_along_rows(tables, block, handed, width, ahead))
 
 
 @formula
