@@ -78,13 +78,13 @@ class Tuning(NamedTuple):
     # Strong edges whose ends keep apart count as soft above a candidate.
     apart: float = 1.0  # in logits
     apart_share: float = 0.9  # of the strong edges must be such
-    apart_cell: float = 0.17  # in logits, at q = ½; a wider one would reach across the ridge
+    apart_cell: float = 0.22  # in logits, at q = ½; a wider one would reach across the ridge
     apart_survey_cell: float = 0.08  # in place of `survey_cell`
     apart_weight: float = 2.4  # the W of a soft edge that bends F about as much
 
     # The first mesh above a candidate. A height counts as the root of its ratio to a curvature.
     first_cell: float = 1.7  # in logits, times the slope over the curvature
-    middle_cell: Rule = Rule(2.5, 0.075, 1.4)  # in logits, of the barrier's height
+    middle_cell: Rule = Rule(1.8, 0.075, 1.0)  # in logits, of the barrier's height
     last_cell: Rule = Rule(0.8, 0.001, 0.06)  # in angle, of the margin's height
     growth: Rule = Rule(5.3, 0.2, 1.3)  # of the barrier's height over the mean range
     flare: float = 0.2  # the share by which cells widen with each unit of |logit|
@@ -100,7 +100,7 @@ class Tuning(NamedTuple):
     path_rounds: int = 5  # of correcting the pushes
 
     # The search for a ceiling. Energies here are in units of the push squared.
-    kept_share: float = 0.002  # of each belief, which stays at its variable and gives its limit
+    kept_share: float = 0.005  # of each belief, which stays at its variable and gives its limit
     share_left: float = 0.01  # of the room above the candidate, which the limits may leave
     negligible_failure: float = 1e-5
     ceiling_tolerance: float = 0.01  # a message has settled if it moves by less than this,

@@ -66,15 +66,16 @@ class Candidate:
 
     def lifted(self, where: Flags, logits: Floats, budget: Budget) -> "Candidate":
         """Return the candidate that results if these variables may not be under these logits."""
-        return self.under(self._raised(where, logits), where, budget)
+        return self.under(_raised(self.forcing, where, logits), where, budget)
 
     def rival_near(self, where: Flags, logits: Floats, budget: Budget) -> Floats:
-        """Return the fixed point that is reached if these variables are lifted and then let go."""
+        """Return the optimum over the candidate that lifting these and letting go leads to."""
         if not where.any():
             return self.logits
-        held = self.roughly_under(self._raised(where, logits), where, budget)
-        released = self.forcing._replace(push=self.forcing.push * ~where)
-        return np.maximum(held.roughly_under(released, where, budget).logits, self.logits)
+        # The candidate itself holds the others up. A push would drag a soft wall past its best.
+        released = Forcing(self.logits, self.forcing.highest, np.zeros_like(logits))
+        held = self.roughly_under(_raised(released, where, logits), where, budget)
+        return held.roughly_under(released, where, budget).logits
 
     def under(self, forcing: Forcing, moved: Flags, budget: Budget) -> "Candidate":
         """Return the fixed point under a forcing that differs from this one at `moved`."""
@@ -118,9 +119,10 @@ class Candidate:
             is_better[clusters.variables[clusters.rise < 0]] = True
         return self.taking(fields, is_better, budget) if is_better.any() else self
 
-    def _raised(self, where: Flags, logits: Floats) -> Forcing:
-        lowest, highest, _ = self.forcing
-        return self.forcing._replace(lowest=np.where(where, logits.clip(lowest, highest), lowest))
+
+def _raised(forcing: Forcing, where: Flags, logits: Floats) -> Forcing:
+    lowest, highest, push = forcing
+    return Forcing(np.where(where, logits.clip(lowest, highest), lowest), highest, push)
 
 
 def first_candidate(
