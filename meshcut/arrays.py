@@ -37,7 +37,7 @@ def first_true(flags: Flags) -> int | None:
 def starts(counts: Ints | list[int]) -> Ints:
     """Where each of these runs begins in a flat array, and then the total."""
     start = np.zeros(len(counts) + 1, dtype=np.int64)
-    np.cumsum(counts, dtype=np.int64, out=start[1:])
+    np.add.accumulate(counts, dtype=np.int64, out=start[1:])
     return start
 
 
@@ -112,8 +112,8 @@ def one_of(names: Collection[str], value: Any, kind: str) -> str:
 
 def runs(starts: Ints, lengths: Ints, step: int = 1) -> Ints:
     """start, start + step, ... for each start and length, joined."""
-    before = np.cumsum(lengths) - lengths
-    indices = np.repeat(starts - step * before, lengths)
+    before = lengths.cumsum() - lengths
+    indices = (starts - step * before).repeat(lengths)
     indices += np.arange(0, step * len(indices), step)
     return indices
 

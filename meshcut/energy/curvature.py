@@ -22,7 +22,7 @@ def edge_curvatures(
     problem: Problem, variables: Ints, variances: Floats, is_stiff: Flags
 ) -> Floats:
     """Return Σ ρ k(v) at each of these variables. A stiff edge counts ρ, at its first end alone."""
-    ends, degrees = problem.ends_at(variables), np.diff(problem.adjacency.start)[variables]
+    ends, degrees = problem.ends_at(variables), problem.degrees[variables]
     z = np.repeat(variances, degrees) * np.minimum(problem.stiffness[ends >> 1], 1e100)
     factors = np.where(is_stiff[ends >> 1], 1 - (ends & 1), z / (0.5 + np.sqrt(0.25 + z)))
     rows = np.repeat(np.arange(len(variables)), degrees)

@@ -70,7 +70,7 @@ class Problem:
     def parameters(self) -> Parameters:
         return Parameters(self.theta, self.c, self.edges, self.weights, self.rho)
 
-    @property
+    @cached_property
     def is_bethe(self) -> bool:
         return bool((self.c == 1).all() and (self.rho == 1).all())
 
@@ -82,6 +82,10 @@ class Problem:
     @cached_property
     def adjacency(self) -> Adjacency:
         return adjacency(self.size, self.edges)
+
+    @cached_property
+    def degrees(self) -> Ints:
+        return self.adjacency.start[1:] - self.adjacency.start[:-1]
 
     @cached_property
     def reach(self) -> int:
@@ -106,7 +110,7 @@ class Problem:
     def ends_at(self, variables: Ints) -> Ints:
         """Return the edge ends of each of these variables in turn."""
         start, ends = self.adjacency
-        return ends[runs(start[variables], start[variables + 1] - start[variables])]
+        return ends[runs(start[variables], self.degrees[variables])]
 
     def part(self, variables: Flags, edges: Ints | Flags) -> "Problem":
         """Return the offset and the terms of these variables and edges, renumbered in order."""
@@ -135,7 +139,7 @@ class Problem:
 
     def sum_at_variables(self, at_ends: Floats) -> Floats:
         """Add up values of shape (m, 2), one for each edge end, or (m,), one for both ends."""
-        values = np.repeat(at_ends, 2) if at_ends.ndim == 1 else at_ends.ravel()
+        values = at_ends.repeat(2) if at_ends.ndim == 1 else at_ends.ravel()
         return np.bincount(self.edges.ravel(), values, self.size).astype(np.float64, copy=False)
 
 

@@ -29,7 +29,7 @@ def term_allowances(problem: Problem) -> Floats:
 
 def errors_of_sums(problem: Problem) -> Floats:
     """Return the most that rounding can add to a plain sum over each variable's edges."""
-    return UNIT_ROUNDOFF * (np.diff(problem.adjacency.start) + 8) * problem.field_sizes
+    return UNIT_ROUNDOFF * (problem.degrees + 8) * problem.field_sizes
 
 
 def folding_allowance(theta: Floats, weights: Floats, rho: Floats) -> float:

@@ -58,6 +58,9 @@ class Forcing(NamedTuple):
     push: Floats
 
 
+_NO_FORCING = Forcing(*np.empty((3, 0)))
+
+
 def fits_odds(problem: Problem) -> bool:
     """Each message is within e^(±W/2), which bounds every product that a sweep forms."""
     if not problem.is_bethe:
@@ -118,7 +121,7 @@ class Messages:
     def logits(self, forcing: Forcing | None = None) -> Floats:
         beliefs = np.empty(self._problem.size)
         _fill_beliefs(
-            self._graph, self._terms, self._on_odds, self._held, self._rows(forcing), beliefs
+            self._graph, self._terms, self._on_odds, self._held, self._as_held(forcing), beliefs
         )
         logits = np.log(beliefs) if self._on_odds else beliefs
         return logits if forcing is None else logits.clip(forcing.lowest, forcing.highest)
@@ -144,7 +147,7 @@ class Messages:
             self._terms,
             self._on_odds,
             self._held,
-            self._rows(forcing),
+            self._as_held(forcing),
             tolerance,
             damping,
         )
@@ -152,12 +155,12 @@ class Messages:
         start = problem.adjacency.start
         return sweep_until_settled(sweep, start, most_sweeps, budget, reach=problem.reach)
 
-    def _rows(self, forcing: Forcing | None) -> Floats:
-        """Lay out the forcing for the kernels: one row a variable, or none."""
+    def _as_held(self, forcing: Forcing | None) -> Forcing:
+        """Return the forcing as the kernels take it: on odds if they are, and empty for none."""
         if forcing is None:
-            return np.empty((0, 3))
-        limits = np.exp(forcing[:2]) if self._on_odds else forcing[:2]
-        return np.column_stack([*limits, forcing.push])
+            return _NO_FORCING
+        lowest, highest, push = forcing
+        return Forcing(np.exp(lowest), np.exp(highest), push) if self._on_odds else forcing
 
     def _update(self, target: Floats, damping: float) -> float:
         return _sweep_all(self._graph, self._terms, self._on_odds, self._held, target, damping)
@@ -176,23 +179,23 @@ def _belief(graph: _Graph, terms: _Terms, on_odds: bool, held: Floats, i: _Index
 
 @kernel
 def _fill_beliefs(
-    graph: _Graph, terms: _Terms, on_odds: bool, held: Floats, forcing: Floats, out: Floats
+    graph: _Graph, terms: _Terms, on_odds: bool, held: Floats, forcing: Forcing, out: Floats
 ) -> None:
     for i in range(np.uint64(len(out))):
         out[i] = _forced(_belief(graph, terms, on_odds, held, i), on_odds, forcing, i)
 
 
 @formula
-def _forced(belief: float, on_odds: bool, forcing: Floats, i: _Index) -> float:
-    if not len(forcing):
+def _forced(belief: float, on_odds: bool, forcing: Forcing, i: _Index) -> float:
+    if not len(forcing.push):
         return belief
     root = math.sqrt(belief) if on_odds else math.exp(min(abs(belief), _SATURATED) / 2)
-    push = forcing[i, 2] * (root + 1 / root) / 2
+    push = forcing.push[i] * (root + 1 / root) / 2
     if push > 1 and belief > 1:
-        return forcing[i, 1]
+        return forcing.highest[i]
     push = min(push, MOST_PUSH)
     pushed = belief * (1 + push) if on_odds else belief + math.log1p(push)
-    return min(max(pushed, forcing[i, 0]), forcing[i, 1])
+    return min(max(pushed, forcing.lowest[i]), forcing.highest[i])
 
 
 @formula
@@ -243,7 +246,7 @@ def _sweep_all(
 
 @formula
 def _visit(
-    state: tuple[_Graph, _Terms, bool, Floats, Floats, float, float], stale: Flags, i: _Index
+    state: tuple[_Graph, _Terms, bool, Floats, Forcing, float, float], stale: Flags, i: _Index
 ) -> int:
     graph, terms, on_odds, held, forcing, tolerance, damping = state
     belief = _forced(_belief(graph, terms, on_odds, held, i), on_odds, forcing, i)
@@ -283,7 +286,7 @@ class QueuedMessages(Messages):
 
     def __init__(self, problem: Problem, fields: Floats) -> None:
         super().__init__(problem, fields, may_use_odds=False)
-        degree = np.diff(problem.adjacency.start).max(initial=1)
+        degree = problem.degrees.max(initial=1)
         self._batch = max(_UPDATES_PER_CALL // int(degree), 1)
         self._queue = _Queue(np.empty_like(self._held), np.zeros(2 << fields.size.bit_length()))
         _propose_all(self._graph, self._terms, self._held, self._queue)

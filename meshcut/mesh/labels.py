@@ -47,8 +47,8 @@ def width_of(labels: Labels, i: int) -> int:
 
 def appended(start: Ints, items: Ints, sizes: Ints) -> Ints:
     """Return `start` with these items moved to new runs of these sizes, after its last entry."""
-    moved = start.copy()
-    moved[np.append(items, -1)] = start[-1] + starts(sizes)
+    moved, new = start.copy(), start[-1] + starts(sizes)
+    moved[items], moved[-1] = new[:-1], new[-1]
     return moved
 
 

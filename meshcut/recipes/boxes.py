@@ -58,7 +58,7 @@ def field_range(problem: Problem, lo: Floats, hi: Floats) -> tuple[Floats, Float
         log_alpha = strength + np.log(-np.expm1(-strength))
     lowest = np.minimum(weights, 0) + _least_pull(log_alpha, near_hi, far_lo)
     highest = np.maximum(weights, 0) - _least_pull(log_alpha, -near_lo, -far_hi)
-    degree = np.diff(problem.adjacency.start)
+    degree = problem.degrees
     magnitude = np.abs(problem.theta) + problem.sum_at_variables(strength[:, 0] + 1)
     rounding = np.where(degree > 0, UNIT_ROUNDOFF * (degree + 32) * magnitude, 0.0)
     return (

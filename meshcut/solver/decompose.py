@@ -26,7 +26,7 @@ class Decomposer:
         self._problem, self._place = problem, np.full(problem.size, _OUTSIDE)
         self._distance = np.empty(problem.size, dtype=np.int64)  # from the start of a search
         self._joins = (problem.weights != 0) | keeps_every_edge
-        self.loads = 1 + np.diff(problem.adjacency.start) / 2
+        self.loads = 1 + problem.degrees / 2
 
     def components(self, members: Flags, batch: float) -> list[Ints]:
         """Return the connected components, largest first. Small ones are joined up to `batch`."""
@@ -136,9 +136,9 @@ class Decomposer:
 
     def _edges_from(self, group: Ints, others: Ints) -> tuple[Ints, Ints, Ints]:
         """For each edge end of the group, list its place, itself and its far place in `others`."""
-        problem, start = self._problem, self._problem.adjacency.start
+        problem = self._problem
         ends = problem.ends_at(group)
-        rows = np.repeat(np.arange(len(group)), start[group + 1] - start[group])
+        rows = np.arange(len(group)).repeat(problem.degrees[group])
         self._place[others] = np.arange(len(others))
         far, joins = self._place[problem.edges.ravel()[ends ^ 1]], self._joins[ends >> 1]
         self._place[others] = _OUTSIDE

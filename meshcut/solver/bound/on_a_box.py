@@ -20,7 +20,7 @@ def prove_crude_bound(problem: Problem) -> Bound:
     c = np.maximum(problem.c, 1e-100)
     best = c * np.logaddexp(0.0, (problem.theta + problem.sum_at_variables(pulls)) / c)
     size = abs(problem.offset) + np.abs(problem.theta).sum() + 2 * pulls.sum() + best.sum()
-    terms = np.diff(problem.adjacency.start).max(initial=0) + 64
+    terms = problem.degrees.max(initial=0) + 64
     return Bound(float(-problem.offset - best.sum() - UNIT_ROUNDOFF * terms * size))
 
 

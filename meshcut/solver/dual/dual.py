@@ -232,7 +232,7 @@ def rounding_of_a_pass(dual: Dual) -> Floats:
     problem, is_stiff = dual.problem, dual.graph.is_stiff
     sizes = problem.sum_at_variables(np.abs(problem.weights) + np.where(is_stiff, problem.rho, 0))
     _add_sizes(dual.graph, dual.energy, dual.messages, sizes)
-    roundings = np.diff(dual.graph.start) + 16.0
+    roundings = problem.degrees + 16.0
     roundings[problem.edges[is_stiff]] += 128
     return UNIT_ROUNDOFF * roundings * sizes
 

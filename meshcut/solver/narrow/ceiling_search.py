@@ -204,7 +204,7 @@ class CeilingSearch:
         edges = problem.edges_at(variables)
         if not len(edges := edges[self._is_stiff[edges]]):
             return
-        ends, degrees = problem.edges[edges], np.diff(problem.adjacency.start).clip(1)
+        ends, degrees = problem.edges[edges], problem.degrees.clip(1)
         spare = 0.1 * self.candidate.slopes / degrees
         firsts = labels.start[ends]
         rises = -(self.candidate.messages.fields[edges] + spare[ends]) * labels.cell[firsts]

@@ -47,7 +47,7 @@ def rigidities(problem: Problem, box: Box) -> Floats:
     """
     strengths, strongest = np.abs(problem.weights / problem.rho), np.zeros(problem.size)
     np.maximum.at(strongest, problem.edges.ravel(), strengths.repeat(2))
-    others = (np.diff(problem.adjacency.start) - 2).clip(1)
+    others = (problem.degrees - 2).clip(1)
     can_freeze = box.hi - box.lo > _FROZEN_WIDTH
     return (problem.sum_at_variables(strengths) - 2 * strongest) / others * can_freeze
 

@@ -83,7 +83,7 @@ def prove_detachment(problem: Problem, box: Box, guess: Point, is_open: Flags) -
         constants += cut.sum_at_variables(heights / 2)
         # Those two sums are plain ones, whose error grows with the degree.
         sums = np.abs(cut.weights) + np.where(np.isinf(cut.rho), 0.0, np.abs(cut.rho))
-        sizes += cut.sum_at_variables(sums) * (2 + np.diff(problem.adjacency.start) / 8)
+        sizes += cut.sum_at_variables(sums) * (2 + problem.degrees / 8)
     is_cut, terms = is_plain & ~is_kept, problem.parameters
     shared = _Shared(problem.adjacency, terms, is_cut, is_open, box[:2], logits, guess.fields)
     by_rows(_detach, (np.arange(problem.size), theta, constants, sizes), shared)

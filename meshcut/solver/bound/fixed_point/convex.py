@@ -28,7 +28,7 @@ def prove_covering(problem: Problem, first_shares: Floats, least_c: float) -> Pr
     rho = problem.rho
     first = np.clip(np.nan_to_num(first_shares), 0.0, rho)
     loads = problem.sum_at_variables(np.column_stack([first, rho - first]))
-    loads *= 1 + 2 * UNIT_ROUNDOFF * (np.diff(problem.adjacency.start) + 2)
+    loads *= 1 + 2 * UNIT_ROUNDOFF * (problem.degrees + 2)
     return replace(problem, c=np.maximum(np.maximum(problem.c, loads), least_c))
 
 
