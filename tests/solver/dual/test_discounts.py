@@ -4,7 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 from mesh_cases import DISCOUNTINGS, awkward_rows, discounted, on_grid, one_edge, row_of, table_of
-from scipy.special import entr
+from scipy.special import entr, expit
 from strong_oracles import binary_entropy, edge_term
 
 from meshcut import Counting, Model
@@ -84,6 +84,22 @@ def test_a_strong_edge_costs_little_where_its_ends_keep_apart(weight, order):
     true = binary_entropy(x) + edge_term(x, y, weight)
     losses = (true - table_of(energy, 0) - energy.shifts[0])[order * (y - x) > 0.3]
     assert losses.min() > -1e-9 and losses.max() < 2e-3
+
+
+@pytest.mark.parametrize("discounting", ["tables", "anchored"])
+def test_a_table_is_under_its_edge_on_random_meshes_about_the_ridge(discounting):
+    """Cells of very unequal widths set an entry's own K far from those of its neighbours."""
+    rng = np.random.default_rng(0)
+    for _ in range(400):
+        rho, centre, spread = 10 ** rng.uniform(-1, 1), rng.normal(0, 1), 10 ** rng.uniform(-1, 0.7)
+        weight = rho * 10 ** rng.uniform(0.8, 2.5)
+        rows = [on_grid(expit(rng.normal(centre, spread, n))) for n in rng.integers(1, 8, 2)]
+        energy = discounted(one_edge(weight, rho), rows, SOFT, discounting)
+        (x, to_rows), (y, to_columns) = map(samples_and_chances, rows)
+        x, y = np.meshgrid(x, y, indexing="ij")
+        g = rho * (binary_entropy(x) + edge_term(x, y, weight / rho))
+        lines = to_rows @ (table_of(energy, 0) + energy.shifts[0]) @ to_columns.T
+        assert (g - lines).min() >= -1e-14 * (weight + rho), (weight, rho, rows)
 
 
 @pytest.mark.parametrize("weight", [20.0, 300.0])
