@@ -84,7 +84,7 @@ class Tuning(NamedTuple):
 
     # The first mesh above a candidate. A height counts as the root of its ratio to a curvature.
     first_cell: float = 1.7  # in logits, times the slope over the curvature
-    middle_cell: Rule = Rule(1.8, 0.075, 1.0)  # in logits, of the barrier's height
+    middle_cell: Rule = Rule(2.1, 0.075, 1.2)  # in logits, of the barrier's height
     last_cell: Rule = Rule(0.8, 0.001, 0.06)  # in angle, of the margin's height
     growth: Rule = Rule(5.3, 0.2, 1.3)  # of the barrier's height over the mean range
     flare: float = 0.2  # the share by which cells widen with each unit of |logit|
