@@ -137,7 +137,8 @@ class CeilingSearch:
         is_tied = clusters.rise < tuning.tie * self._scale * clusters.size
         self._lift(clusters.variables[is_tied], failing, preferred, rival)
 
-        has_moved, is_near = self.candidate.logits != old.logits, np.zeros_like(failing)
+        # A lift works out every logit afresh, so most differ by rounding alone.
+        has_moved, is_near = abs(self.candidate.logits - old.logits) > 1e-9, np.zeros_like(failing)
         is_near[problem.edges[problem.edges_at(np.flatnonzero(failing))]] = True
         is_near[clusters.variables] = True
         variables = np.flatnonzero((is_near | has_moved) & (labels.counts > 1))
