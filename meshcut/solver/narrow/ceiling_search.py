@@ -146,7 +146,8 @@ class CeilingSearch:
         new = self._refined(variables, mesh, rival[variables], ~has_moved)
         if has_moved.any():
             cells = first_cells(self.candidate, variables, self._kinds, tuning) * has_moved
-            new = restarted(new, self.candidate.points[variables], cells, self._grading.growth)
+            firsts = np.where(has_moved, self.candidate.points[variables], mesh.q[mesh.start[:-1]])
+            new = restarted(new, firsts, cells, self._grading.growth)
         if (is_new := has_moved | (new.counts > mesh.counts)).any():
             self._remesh(variables[is_new], new.rows(is_new))
         dual.messages.stale[:, is_near] = True
