@@ -101,7 +101,13 @@ class CeilingSearch:
     def _lifted_to(self, limits: Floats) -> Candidate:
         last = self.candidate
         is_loose = last.is_free & (limits > last.logits + self._tuning.wall_step * last.push)
-        return last.lifted(is_loose, limits, self._budget)
+        # The ends of a rigid edge are held level, or its messages would run to their extremes.
+        floors, problem = np.where(is_loose, limits, last.logits), last.problem
+        strong = problem.edges[problem.weights > self._tuning.strongest_squeezed * problem.rho]
+        tied = strong[is_loose[strong].any(axis=1) & (np.ptp(last.logits[strong], axis=1) < 1e-9)]
+        np.maximum.at(floors, tied, floors[tied[:, ::-1]])
+        is_loose[tied] = True
+        return last.lifted(is_loose, floors, self._budget)
 
     def _cost(self) -> float:
         """Return about how far the messages let F fall under its value at the candidate."""
