@@ -74,7 +74,7 @@ def with_room(array: Any, size: int) -> Any:
     """Return the array, or a longer copy with room to grow. Unused pages take no memory."""
     if size <= len(array):
         return array
-    longer = np.empty(2 * size, dtype=array.dtype)
+    longer = np.empty(size + size // 2 + LANES, dtype=array.dtype)
     longer[: len(array)] = array
     return longer
 
