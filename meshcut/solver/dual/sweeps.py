@@ -189,7 +189,10 @@ def _renew_belief(
 def _least_over_table(
     tables: Any, table: tuple[int, int, int, int], way: int, handed: Floats, sent: Floats
 ) -> None:
-    """Set sent[b] to the least over a of handed[a] + the table's entry for a and b."""
+    """Set sent[b] to the least over a of handed[a] + the table's entry for a and b.
+
+    `table` has where it starts, its two widths, and where the table to be fetched early starts.
+    """
     at, width, other_width, following = table
     for k in range(0, other_width, LANES):
         block, ahead = at + k * width, following + k * width

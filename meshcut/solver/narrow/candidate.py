@@ -69,7 +69,7 @@ class Candidate:
         return self.under(_raised(self.forcing, where, logits), where, budget)
 
     def rival_near(self, where: Flags, logits: Floats, budget: Budget) -> Floats:
-        """Return the optimum over the candidate that lifting these and letting go leads to."""
+        """Lift these variables, let them go, and return where they settle above the candidate."""
         if not where.any():
             return self.logits
         # The candidate itself holds the others up. A push would drag a soft wall past its best.

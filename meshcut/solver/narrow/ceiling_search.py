@@ -99,15 +99,16 @@ class CeilingSearch:
         return limits, self._lifted_to(limits)
 
     def _lifted_to(self, limits: Floats) -> Candidate:
+        """Return the candidate that results if each variable is held up at its limit."""
         last = self.candidate
         is_loose = last.is_free & (limits > last.logits + self._tuning.wall_step * last.push)
-        # The ends of a rigid edge are held level, or its messages would run to their extremes.
-        floors, problem = np.where(is_loose, limits, last.logits), last.problem
+        # A rigid edge has equal ends, and its messages would run to their extremes if those parted.
+        lowest, problem = np.where(is_loose, limits, last.logits), last.problem
         strong = problem.edges[problem.weights > self._tuning.strongest_squeezed * problem.rho]
-        tied = strong[is_loose[strong].any(axis=1) & (np.ptp(last.logits[strong], axis=1) < 1e-9)]
-        np.maximum.at(floors, tied, floors[tied[:, ::-1]])
-        is_loose[tied] = True
-        return last.lifted(is_loose, floors, self._budget)
+        rigid = strong[is_loose[strong].any(axis=1) & (np.ptp(last.logits[strong], axis=1) < 1e-9)]
+        np.maximum.at(lowest, rigid, lowest[rigid[:, ::-1]])
+        is_loose[rigid] = True
+        return last.lifted(is_loose, lowest, self._budget)
 
     def _cost(self) -> float:
         """Return about how far the messages let F fall under its value at the candidate."""
@@ -152,6 +153,7 @@ class CeilingSearch:
         new = self._refined(variables, mesh, rival[variables], ~has_moved)
         if has_moved.any():
             cells = first_cells(self.candidate, variables, self._kinds, tuning) * has_moved
+            # A new first point within rounding of the old one would leave a cell of no width.
             firsts = np.where(has_moved, self.candidate.points[variables], mesh.q[mesh.start[:-1]])
             new = restarted(new, firsts, cells, self._grading.growth)
         if (is_new := has_moved | (new.counts > mesh.counts)).any():
