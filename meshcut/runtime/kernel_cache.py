@@ -25,6 +25,7 @@ from numba.core.dispatcher import Dispatcher
 
 _PACKAGE = __name__.partition(".")[0]
 _TOOLS = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+EXTENDING_FILES = "atomic.py", "simd.py"
 
 
 class KernelCache(NullCache):
@@ -32,9 +33,9 @@ class KernelCache(NullCache):
 
     def __init__(self, kernel: Dispatcher) -> None:
         self._kernel = kernel
-        # Its operators reach a kernel by type, under no name. Read now, it is the imported one.
+        # Their operators reach a kernel by type, under no name. Read now, they are as imported.
         with suppress(OSError):
-            _vector_operators()
+            _extensions()
 
     @property
     def cache_path(self) -> str | None:
@@ -78,7 +79,7 @@ class KernelCache(NullCache):
         return store, Path(store.locator.get_cache_path(), name)
 
     def _seal(self, payload: bytes) -> bytes:
-        tools = _TOOLS, numba.config.BOUNDSCHECK, _vector_operators()  # type: ignore[attr-defined]
+        tools = _TOOLS, numba.config.BOUNDSCHECK, _extensions()  # type: ignore[attr-defined]
         ingredients = _ingredients(self._kernel, (), set())
         return _digest(tools, *ingredients, hashlib.sha256(payload).digest()).encode()
 
@@ -145,9 +146,10 @@ def _spelled_out(kind: Any) -> Any:
 
 
 @cache
-def _vector_operators() -> str:
-    """Return a digest of the one file that may extend Numba."""
-    return _digest(resources.files(_PACKAGE).joinpath("runtime/simd.py").read_bytes())
+def _extensions() -> str:
+    """Return a digest of the files that may extend Numba."""
+    folder = resources.files(_PACKAGE) / "runtime"
+    return _digest(*((folder / name).read_bytes() for name in EXTENDING_FILES))
 
 
 def _digest(*values: Any) -> str:

@@ -55,12 +55,29 @@ class Threads(ThreadPoolExecutor):
 
 @contextmanager
 def team(most: int) -> Iterator[Each[Any]]:
-    """A `map` on up to this many threads. They end with the block, so no fork inherits them."""
-    if most < 2 or (cores := usable_cores() // max(len(_at_work), 1)) < 2:
+    """A `map` on up to this many threads, of which the caller is one.
+
+    The others end with the block, so no fork inherits them.
+    """
+    if most < 2 or (size := min(most, usable_cores() // max(len(_at_work), 1))) < 2:
         yield lambda work, pieces: list(map(work, pieces))
         return
-    with Threads(min(most, cores)) as threads:
-        yield lambda work, pieces: list((threads.map if len(pieces) > 1 else map)(work, pieces))
+
+    def each(work: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
+        results, waiting = [None] * len(pieces), enumerate(pieces)
+
+        def take_pieces() -> None:
+            for number, piece in waiting:
+                results[number] = work(piece)
+
+        shares = [helpers.submit(take_pieces) for _ in range(min(size, len(pieces)) - 1)]
+        _counted(take_pieces)
+        for share in shares:
+            share.result()
+        return results
+
+    with Threads(size - 1) as helpers:
+        yield each
 
 
 def _counted(task: Callable[[], _Result]) -> _Result:

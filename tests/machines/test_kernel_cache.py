@@ -13,7 +13,7 @@ from numba.core.caching import _CacheLocator
 import meshcut
 from meshcut.runtime import kernel_cache
 
-EXTENDS = r"numba\S*\.extending|from numba\S* import .*extending"
+EXTENDS = r"numba\S*\.extending|from numba\S* import .*extending|@intrinsic"
 FILES = {
     "top": """
 import numpy as np
@@ -135,16 +135,16 @@ def first(project):
     return top.first(top.far.Sides(1.0, 2.0)), bool(top.first.stats.cache_hits)
 
 
-def test_only_the_file_that_every_seal_covers_extends_numba():
+def test_only_the_files_that_every_seal_covers_extend_numba():
     """An intrinsic or an overload hides its code from the seal."""
     files = Path(meshcut.__file__).parent.rglob("*.py")
     extending = [path.name for path in files if re.search(EXTENDS, path.read_text("utf-8"))]
-    assert extending == ["simd.py"]
+    assert sorted(extending) == list(kernel_cache.EXTENDING_FILES)
 
 
-def test_a_change_to_the_vector_operators_is_seen(project, monkeypatch):
+def test_a_change_to_the_extensions_is_seen(project, monkeypatch):
     first(project)
-    monkeypatch.setattr(kernel_cache, "_vector_operators", lambda: "another runtime/simd.py")
+    monkeypatch.setattr(kernel_cache, "_extensions", lambda: "another runtime/simd.py")
     assert first(project) == (1, False)
 
 

@@ -14,9 +14,12 @@ from meshcut import Model, solve
 from meshcut.energy import evaluate, schedule
 from meshcut.energy.problem import Problem
 from meshcut.mesh import tables
+from meshcut.mesh.grading import even_mesh
 from meshcut.runtime import threads, workers
 from meshcut.runtime.budget import Budget, Stopped
 from meshcut.solver.decompose import Decomposer
+from meshcut.solver.dual import dual, passes
+from meshcut.solver.dual.sweeps import Care
 from meshcut.solver.narrow.envelope import prove_envelope
 from meshcut.solver.reduce.detach import settling_costs
 from meshcut.solver.tuning import Tuning
@@ -32,6 +35,7 @@ def share_among(monkeypatch):
         monkeypatch.setattr(threads, "_ROWS_PER_PIECE", 5)
         monkeypatch.setattr(schedule, "_LEAST_ENDS_FOR_A_THREAD", 1)
         monkeypatch.setattr(tables, "_ENTRIES_PER_PIECE", 500)
+        monkeypatch.setattr(dual, "_LEAST_SHARED_WORK", 0)
 
     return set_cores
 
@@ -158,6 +162,23 @@ def test_no_edge_joins_two_runs_of_a_stage(seed):
     for stage in piece.stages:
         for one, other in itertools.permutations([range(*run) for run in stage], 2):
             assert not any(i in one and j in other for i, j in piece.problem.edges.tolist())
+
+
+@pytest.mark.parametrize("work_per_call", [1, 10**6, 10**12])
+@pytest.mark.parametrize("model", [ising_grid(20, 0.6, 0.5), scale_free(0, 300)])
+def test_shared_passes_have_the_bits_of_plain_ones(model, work_per_call, share_among, monkeypatch):
+    piece = Decomposer(Problem.of(model)).piece(np.arange(len(model.theta)), staged_load=10)
+    problem, care = piece.problem, Care(tolerance=1e-9, leeway=0.0, momentum=0.9)
+    mesh = even_mesh(np.full(problem.size, 0.01), np.full(problem.size, 0.99), 0.1, 4)
+    energy, is_stiff = tables.tabulate(problem, mesh, Budget()), problem.weights < 0
+    plain, shared = (dual.Dual(problem, energy, is_stiff, stages) for stages in ((), piece.stages))
+    plain.relax(101, care, Budget())
+    share_among(2)
+    monkeypatch.setattr(passes, "_WORK_PER_CALL", work_per_call)
+    shared.relax(101, care, Budget())
+    used = plain.messages.start[-1]
+    np.testing.assert_array_equal(shared.messages.values[:used], plain.messages.values[:used])
+    assert shared.passes == pytest.approx(plain.passes) and plain.passes > 10
 
 
 @pytest.mark.parametrize(

@@ -17,12 +17,12 @@ from meshcut.mesh.tables import MeshEnergy
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.jit import in_place
 from meshcut.runtime.simd import LANES
-from meshcut.runtime.threads import team
 from meshcut.solver.dual import sweeps
+from meshcut.solver.dual.passes import jobs_of, run_passes
 from meshcut.solver.dual.sweeps import BACKWARD, FORWARD, Care
 from meshcut.solver.types import Bound, Piece, Stages
 
-_WORK_PER_CALL = 30_000_000  # Ctrl-C and the time limit are seen only between calls
+_LEAST_SHARED_WORK = 3_000_000  # in table entries; a second thread takes about as long to start
 
 
 class Sketch(NamedTuple):
@@ -78,7 +78,9 @@ class Dual:
     def __init__(
         self, problem: Problem, energy: MeshEnergy, is_stiff: Flags, stages: Stages = ()
     ) -> None:
-        self.problem, self.energy, self._stages = problem, energy, stages
+        self.problem, self.energy = problem, energy
+        stages = stages or [[(0, problem.size)]]
+        self._jobs, self._most_threads = jobs_of(stages), max(map(len, stages))
         (start, ends), variable_at = problem.adjacency, problem.edges.ravel()
         split = start[:-1] + np.bincount(problem.edges[:, 1], minlength=problem.size)
         span = -np.expm1(-np.abs(problem.weights / problem.rho))
@@ -174,19 +176,13 @@ class Dual:
     def relax(self, passes: int, care: Care, budget: Budget) -> None:
         """Make up to this many passes, which visit only the variables whose messages still move."""
         last = self._turn + passes
-        with team(max(map(len, self._stages), default=1)) as each:
-            while self._turn < last and not self.is_settled:
-                budget.check()
-                # Threads pay only while much is stale. Sharing a pass changes none of its bits.
-                if self._stages and self.messages.stale[self._turn % 2].mean() > 0.1:
-                    for stage in self._stages[:: -1 if self._turn % 2 == BACKWARD else 1]:
-                        done = each(lambda span: self._run(care, span, 0, 0)[1], stage)
-                        self.passes += sum(done) / self._work_of_a_pass
-                    self._turn += 1
-                else:
-                    work = self._work_of_a_pass // 4 if self._stages else _WORK_PER_CALL
-                    self._turn, work = self._run(care, (0, self.problem.size), last, work)
-                    self.passes += work / self._work_of_a_pass
+        while self._turn < last and not self.is_settled:
+            budget.check()
+            stale_work = self.messages.stale.mean() * self._work_of_a_pass * (last - self._turn)
+            threads = self._most_threads if stale_work > _LEAST_SHARED_WORK else 1
+            state, turns = (self.graph, self.energy, self.messages), range(self._turn, last)
+            self._turn, work = run_passes(state, care, self._jobs, turns, threads)
+            self.passes += work / self._work_of_a_pass
 
     def pass_forward(self, care: Care, budget: Budget) -> None:
         """Visit every variable in order, with no momentum."""
@@ -206,12 +202,6 @@ class Dual:
         is_best = self.messages.beliefs[points] == 0
         chosen[owners[is_best]] = points[is_best] - labels.start[owners[is_best]]
         return chosen
-
-    def _run(self, care: Care, span: tuple[int, int], last: int, work: int) -> tuple[int, int]:
-        handed, sent, drops, a, b, c, d, e = np.zeros((8, self._row_length))
-        rows = sweeps.Rows(handed, sent, drops, scratch=(a, b, c, d, e))
-        state = self.graph, self.energy, self.messages, rows
-        return sweeps.run_passes(*state, care, span, (self._turn, last, work))
 
 
 def prove_bound(dual: Dual, care: Care, budget: Budget) -> Bound:

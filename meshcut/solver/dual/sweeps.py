@@ -1,15 +1,16 @@
-"""The compiled passes of sequential tree-reweighted message passing (TRW-S) on a mesh energy.
+"""The compiled steps of sequential tree-reweighted message passing (TRW-S) on a mesh energy.
 
 Edges are sorted by their first end, which is the earlier one. A forward pass sends messages along
-them, and a backward pass against them. `dual.py` owns the arrays.
+them, and a backward pass against them. `dual.py` owns the arrays, and `passes.py` the loop.
 """
 
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from meshcut.arrays import Flags, Floats, Ints
-from meshcut.energy.schedule import next_flagged
-from meshcut.mesh.labels import width_of
+from meshcut.mesh.labels import Labels, width_of
 from meshcut.mesh.tables import MeshEnergy
 from meshcut.runtime import simd
 from meshcut.runtime.jit import formula, in_place
@@ -67,39 +68,13 @@ class Rows(NamedTuple):
     scratch: stiff.Scratch
 
 
-@in_place
-def run_passes(
-    graph: Graph,
-    energy: MeshEnergy,
-    messages: Messages,
-    rows: Rows,
-    care: Care,
-    span: tuple[int, int],
-    turns: tuple[int, int, int],
-) -> tuple[int, int]:
-    """Visit the stale variables of the span, in passes that alternate in direction.
-
-    `turns` has the number of the first pass, and the number and the work at which no other begins.
-    Returns the number of the next pass, and the work done.
-    """
-    (turn, last_turn, most_work), done = turns, 0
-    while True:
-        direction, work = turn % 2, 0
-        first, last, step = (span[1] - 1, span[0] - 1, -1) if direction else (*span, 1)
-        waiting = messages.stale[direction]
-        i = next_flagged(waiting, first, last, step)
-        while i != last:
-            waiting[i] = False
-            work += _visit(graph, energy, messages, rows, care, i, direction)
-            i = next_flagged(waiting, i + step, last, step)
-        # Even an idle pass reads every flag.
-        turn, done = turn + 1, done + work + (span[1] - span[0]) // 4 + WORK_PER_EDGE
-        if work == 0 or done >= most_work or turn >= last_turn:
-            return turn, done
+def new_rows(labels: Labels) -> Rows:
+    handed, sent, drops, a, b, c, d, e = np.zeros((8, labels.counts.max(initial=0) + 4 * LANES))
+    return Rows(handed, sent, drops, scratch=(a, b, c, d, e))
 
 
 @formula
-def _visit(
+def visit(
     graph: Graph, energy: MeshEnergy, messages: Messages, rows: Rows, care: Care, i: int, way: int
 ) -> int:
     """Renew variable i's belief, and send its messages one way. Returns the work done."""
