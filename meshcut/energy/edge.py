@@ -8,12 +8,12 @@ import math
 
 from meshcut.runtime import simd
 from meshcut.runtime.jit import formula
+from meshcut.runtime.simd import LOG_2
 
 Marginal = tuple[float, float, float, float]  # the logit, q, 1 − q and the entropy
 Table = tuple[float, float, float, float]  # the entries 00, 01, 10, 11
 
 TINY = 1e-300  # stands in for 0 under a logarithm
-_LOG_2 = math.log(2.0)
 
 
 @formula
@@ -32,7 +32,7 @@ def softplus(x: float) -> float:
 @formula
 def log_add(a: float, b: float) -> float:
     if a == b:
-        return a + _LOG_2
+        return a + LOG_2
     return max(a, b) + math.log1p(math.exp(-abs(a - b)))
 
 
@@ -106,11 +106,11 @@ def _log_table(logit_i: float, logit_j: float, w: float) -> Table:
     t, s = -abs(w), math.log(-math.expm1(-abs(w)))
     difference = q_i + p_j + math.log(-math.expm1(logit_j - logit_i))
     b = log_add(difference, t + log_add(q_j, p_i))
-    root = 0.5 * log_add(2 * b, 2 * _LOG_2 + s + t + q_j + p_i)
-    m01 = _LOG_2 + t + q_j + p_i - log_add(b, root)
+    root = 0.5 * log_add(2 * b, 2 * LOG_2 + s + t + q_j + p_i)
+    m01 = LOG_2 + t + q_j + p_i - log_add(b, root)
     m10 = log_add(m01, difference)
-    m11 = _LOG_2 + q_i + q_j - log_add(log_add(t, root), s + log_add(q_i, q_j))
-    m00 = _LOG_2 + p_i + p_j - log_add(log_add(t, root), s + log_add(p_i, p_j))
+    m11 = LOG_2 + q_i + q_j - log_add(log_add(t, root), s + log_add(q_i, q_j))
+    m00 = LOG_2 + p_i + p_j - log_add(log_add(t, root), s + log_add(p_i, p_j))
     if swapped:
         m01, m10 = m10, m01
     return (m01, m00, m11, m10) if w < 0 else (m00, m01, m10, m11)

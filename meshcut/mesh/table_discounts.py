@@ -6,13 +6,12 @@ The proof is in docs/proofs/discounts.md.
 from meshcut.arrays import UNIT_ROUNDOFF, Floats
 from meshcut.energy.curvature import factor_from_stiffness
 from meshcut.mesh.labels import Labels, width_of
+from meshcut.mesh.table_entries import Edge
 from meshcut.runtime import simd
 from meshcut.runtime.jit import formula
 from meshcut.runtime.simd import LANES, Vector, if_less, item, load, maximum, minimum, store
 
 _MOST_BEND = 10.0  # where an edge can bend F more than this, a plane under it loses less
-
-Edge = tuple[int, int, float, float]  # its two variables, W and ρ
 
 
 @formula

@@ -3,7 +3,6 @@
 See docs/proofs/mesh.md.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +14,11 @@ from meshcut.energy.schedule import pieces
 from meshcut.mesh.labels import Labels, appended, no_labels, padded, relabelled, width_of, with_room
 from meshcut.mesh.points import Mesh
 from meshcut.mesh.table_discounts import discount_table
+from meshcut.mesh.table_entries import HELD_FOR_AN_ENTRY, fill_table
 from meshcut.runtime import simd
 from meshcut.runtime.budget import Budget
-from meshcut.runtime.jit import formula, in_place
-from meshcut.runtime.simd import LANES, item, load, maximum, minimum, store
+from meshcut.runtime.jit import in_place
+from meshcut.runtime.simd import LANES, load, minimum, store
 from meshcut.runtime.threads import mapped
 
 _ENTRIES_PER_PIECE = 100_000
@@ -110,7 +110,8 @@ def retabulate(
     def fill(piece: tuple[int, int]) -> None:
         budget.check()
         mine = slice(*piece)
-        table, scratch = np.empty((2, sizes[mine].max(initial=0)))
+        longest = max(sizes[mine].max(initial=0), HELD_FOR_AN_ENTRY * widths[mine].max(initial=0))
+        table, scratch = np.empty((2, longest))
         _fill_tables(problem.parameters, energy, edges[mine], stiffness, table, scratch)
 
     mapped(fill, pieces(starts(sizes), _ENTRIES_PER_PIECE), int(sizes.sum()))
@@ -148,7 +149,7 @@ def _fill_tables(
         i, j, at = terms.edges[e, 0], terms.edges[e, 1], energy.table_start[e]
         size = width_of(energy.labels, i) * width_of(energy.labels, j)
         weight, rho = terms.weights[e], terms.rho[e]
-        _fill_table(energy.labels, i, j, weight, rho, table)
+        fill_table(energy.labels, (i, j, weight, rho), table, scratch)
         first = table[0]
         if stiffness[e] > 0:
             discount_table(energy.labels, (i, j, weight, rho), stiffness[e], table, scratch)
@@ -162,51 +163,3 @@ def _fill_tables(
         else:
             for k in range(0, size, LANES):
                 store(energy.tables, at + k, load(table, k))
-
-
-@formula
-def _fill_table(labels: Labels, i: int, j: int, weight: float, rho: float, table: Floats) -> None:
-    """Write g at each of i's labels and j's, row by row.
-
-    The entries of the 2 × 2 table come from differences, so the error is absolute: it scales with
-    |W| + |ρ|, as the rounding allowance does.
-    """
-    _, start, q, p, entropy, _, _, _ = labels
-    rows, height = start[i], width_of(labels, i)
-    columns, width = start[j], width_of(labels, j)
-    if math.isinf(rho):
-        for a in range(height):
-            for k in range(0, width, LANES):
-                store(table, a * width + k, load(q, columns + k) * (-weight * q[rows + a]))
-        return
-    t, repulsive = math.exp(-abs(weight / rho)), weight * rho < 0
-    row_q, row_p = (p, q) if repulsive else (q, p)
-    # The first loop finds the rarest entry, and the second the rest. The processor can overlap
-    # such short chains of dependent steps.
-    for a in range(height):
-        q_i, p_i = item(row_q, rows + a), item(row_p, rows + a)
-        for k in range(0, width, LANES):
-            q_j, p_j = load(q, columns + k), load(p, columns + k)
-            smaller_q, smaller_p = minimum(q_j, q_i), minimum(p_j, p_i)
-            b = simd.absolute(p_j * q_i - q_j * p_i) + (smaller_q + smaller_p) * t
-            product = smaller_q * smaller_p * (2 * t)
-            root = simd.sqrt(b * b + product * (2 * (1 - t)))
-            store(table, a * width + k, product / simd.positive(b + root))
-    for a in range(height):
-        q_i, p_i = item(row_q, rows + a), item(row_p, rows + a)
-        for k in range(0, width, LANES):
-            q_j, p_j, rare = load(q, columns + k), load(p, columns + k), load(table, a * width + k)
-            smaller_q, smaller_p = minimum(q_j, q_i), minimum(p_j, p_i)
-            # The exact entries are at least these products. Without the clamps, a difference that
-            # cancels would err by more than the allowance. See docs/proofs/rounding.md.
-            ones = maximum(smaller_q - rare, q_j * q_i)
-            zeros = maximum(smaller_p - rare, p_j * p_i)
-            difference = simd.absolute(p_j * q_i - q_j * p_i)
-            # The odds ratio of the four entries is known, which spares the rarest one's logarithm.
-            joint = simd.log(simd.positive(rare + difference)) * difference + (
-                simd.log(simd.positive(ones)) * smaller_q
-                + simd.log(simd.positive(zeros)) * smaller_p
-            )
-            information = joint + load(entropy, columns + k) + item(entropy, rows + a)
-            xi = q_j - smaller_q if repulsive else smaller_q
-            store(table, a * width + k, information * rho - xi * weight)

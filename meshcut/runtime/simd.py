@@ -15,7 +15,10 @@ from numba import extending
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from meshcut.runtime.jit import formula
+
 LANES = 4
+LOG_2 = math.log(2)
 
 Vector = Any  # a value of the Numba type below; it never reaches Python
 
@@ -308,23 +311,42 @@ def _bits(value: float) -> int:
 
 
 @intrinsic
-def log(_: Any, a: Any) -> Any:
-    """The natural logarithm of positive normal numbers, to a few units in the last place."""
+def log_parts(_: Any, a: Any) -> Any:
+    """For a positive normal x, the whole n and the small s with log x = n log 2 + 2 artanh s."""
 
-    def emit(builder: Any, x: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         # Split x into 2^exponent · mantissa, with the mantissa in [√½, √2).
-        root_half = _bits(0.5**0.5)
-        shifted = builder.add(builder.bitcast(x, _WORDS), _words(_bits(1.0) - root_half))
+        x, root_half = builder.bitcast(arguments[0], _WORDS), _bits(0.5**0.5)
+        shifted = builder.add(x, _words(_bits(1.0) - root_half))
         biased = builder.or_(builder.lshr(shifted, _words(52)), _words(_bits(2.0**52)))
         exponent = builder.fsub(builder.bitcast(biased, _DOUBLES), _reals(2.0**52 + 1023))
         fraction = builder.and_(shifted, _words((1 << 52) - 1))
         mantissa = builder.bitcast(builder.add(fraction, _words(root_half)), _DOUBLES)
-        # log(mantissa) = 2 atanh(s), and |s| < 0.172 makes ten terms of its series enough.
         s = builder.fdiv(builder.fsub(mantissa, _reals(1.0)), builder.fadd(mantissa, _reals(1.0)))
-        series = _polynomial(builder, builder.fmul(s, s), [2 / (2 * k + 1) for k in range(10)])
-        return _llvm(builder, "fmuladd", exponent, _reals(math.log(2)), builder.fmul(s, series))
+        return context.make_tuple(builder, signature.return_type, [exponent, s])
+
+    return types.UniTuple(_vector, 2)(_vector), emit
+
+
+@intrinsic
+def twice_artanh(_: Any, a: Any) -> Any:
+    """Only for the s of `log_parts`, whose square is under 0.03."""
+
+    def emit(builder: Any, s: Any) -> Any:
+        # On that range, seven Chebyshev terms do for the series' tail what nine of its own would.
+        tail = np.polynomial.Polynomial([2 / (2 * k + 1) for k in range(1, 13)])
+        short = tail.convert([0, 0.03], np.polynomial.Chebyshev).truncate(7)
+        coefficients = [2.0, *short.convert(kind=np.polynomial.Polynomial).coef.astype(float)]
+        return builder.fmul(s, _polynomial(builder, builder.fmul(s, s), coefficients))
 
     return _lane_by_lane(emit, a)
+
+
+@formula
+def log(x: Vector) -> Vector:
+    """The natural logarithm of positive normal numbers, to a few units in the last place."""
+    exponent, s = log_parts(x)
+    return multiply_add(exponent, LOG_2, twice_artanh(s))
 
 
 @intrinsic
@@ -334,7 +356,7 @@ def decay(_: Any, a: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         # Split −x into n log 2 + r. Adding this constant leaves n + 1023 in the lowest bits.
         x, rounder = _smaller(builder, arguments[0], _reals(200.0)), _reals(2.0**52 + 1023)
-        biased = _llvm(builder, "fmuladd", x, _reals(-1 / math.log(2)), rounder)
+        biased = _llvm(builder, "fmuladd", x, _reals(-1 / LOG_2), rounder)
         n, r = builder.fsub(biased, rounder), builder.fsub(_reals(0.0), x)
         for part_of_log_2 in (0.6931471803691238, 1.9082149292705877e-10):
             r = _llvm(builder, "fmuladd", n, _reals(-part_of_log_2), r)
