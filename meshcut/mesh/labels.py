@@ -40,6 +40,12 @@ def padded(counts: Any) -> Any:
     return -(-counts // LANES) * LANES
 
 
+def table_sizes(counts: Ints, edges: Ints) -> Ints:
+    """Return the entries of each edge's table, with the padding."""
+    widths = padded(counts)
+    return widths[edges[:, 0]] * widths[edges[:, 1]]
+
+
 @formula
 def width_of(labels: Labels, i: int) -> int:
     return (item(labels.counts, i) + LANES - 1) & -LANES

@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 from meshcut.arrays import Floats, Ints, starts
 from meshcut.energy.problem import Parameters, Problem
 from meshcut.energy.schedule import pieces
-from meshcut.mesh.labels import Labels, appended, no_labels, padded, relabelled, width_of, with_room
+from meshcut.mesh.labels import (
+    Labels,
+    appended,
+    no_labels,
+    padded,
+    relabelled,
+    table_sizes,
+    width_of,
+    with_room,
+)
 from meshcut.mesh.points import Mesh
 from meshcut.mesh.table_discounts import discount_table
 from meshcut.mesh.table_entries import HELD_FOR_AN_ENTRY, fill_table
@@ -95,8 +104,8 @@ def retabulate(
     """
     labels = relabelled(energy.labels, variables, mesh, bows)
     edges = problem.edges_at(variables)
-    widths = padded(labels.counts[problem.edges[edges]])
-    sizes = widths[:, 0] * widths[:, 1]
+    sizes = table_sizes(labels.counts, problem.edges.take(edges, axis=0))
+    least_scratch = HELD_FOR_AN_ENTRY * padded(labels.counts.max(initial=0))
     table_start = appended(energy.table_start, edges, sizes)
     energy = energy._replace(
         labels=labels,
@@ -110,8 +119,7 @@ def retabulate(
     def fill(piece: tuple[int, int]) -> None:
         budget.check()
         mine = slice(*piece)
-        longest = max(sizes[mine].max(initial=0), HELD_FOR_AN_ENTRY * widths[mine].max(initial=0))
-        table, scratch = np.empty((2, longest))
+        table, scratch = np.empty((2, sizes[mine].max(initial=least_scratch)))
         _fill_tables(problem.parameters, energy, edges[mine], stiffness, table, scratch)
 
     mapped(fill, pieces(starts(sizes), _ENTRIES_PER_PIECE), int(sizes.sum()))

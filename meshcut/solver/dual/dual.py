@@ -12,7 +12,7 @@ from meshcut.arrays import UNIT_ROUNDOFF, Flags, Floats, Ints
 from meshcut.energy.evaluate import compensated_sum
 from meshcut.energy.problem import Problem
 from meshcut.energy.rounding import term_allowance
-from meshcut.mesh.labels import Labels, appended, packed, padded, width_of, with_room
+from meshcut.mesh.labels import Labels, appended, packed, padded, table_sizes, width_of, with_room
 from meshcut.mesh.tables import MeshEnergy
 from meshcut.runtime.budget import Budget
 from meshcut.runtime.jit import in_place
@@ -52,7 +52,7 @@ def bytes_needed(counts: Ints, edges: Ints, compact: bool) -> float:
 def stiff_edges(problem: Problem, bottom: Floats, top: Floats, curvature: float) -> Flags:
     """Flag the edges whose k(v) can pass `curvature` between these points, and whose ρ allows."""
     widest = np.clip(0.5, bottom, top)
-    variances = (widest * (1 - widest) * (top > bottom))[problem.edges].max(axis=1)
+    variances = np.maximum(*(widest * (1 - widest) * (top > bottom))[problem.edges].T)
     is_curved = variances * np.minimum(problem.stiffness, 1e100) > curvature * (1 + curvature)
     return is_curved & (problem.rho > 0) & np.isfinite(problem.rho)
 
@@ -100,7 +100,7 @@ class Dual:
         )
         self._turn, self.passes = 0, 0.0  # a pass that skips variables counts as a fraction
         self.last_bound = -np.inf
-        work = padded(energy.labels.counts)[problem.edges].prod(axis=1) + sweeps.WORK_PER_EDGE
+        work = table_sizes(energy.labels.counts, problem.edges) + sweeps.WORK_PER_EDGE
         at_variables = sweeps.WORK_PER_EDGE * (1 + problem.size)
         self._work_of_a_pass = at_variables + int(work @ (1 + 3 * is_stiff))
         self._make_room(np.arange(problem.size))
@@ -117,12 +117,12 @@ class Dual:
         An earlier sketch or energy can no longer be read.
         """
         energy, messages, labels = self.energy, self.messages, self.energy.labels
-        at_ends = padded(labels.counts)[self.problem.edges]
+        edges, widths = self.problem.edges, padded(labels.counts)
         rows = *labels[2:], energy.unary, messages.beliefs
-        labels = labels._replace(start=packed(labels.start, padded(labels.counts), rows))
+        labels = labels._replace(start=packed(labels.start, widths, rows))
         tables = energy.compact if len(energy.compact) else energy.tables
-        table_start = packed(energy.table_start, at_ends.prod(axis=1), [tables])
-        start = packed(messages.start, at_ends.ravel(), [messages.values, messages.unpushed])
+        table_start = packed(energy.table_start, table_sizes(labels.counts, edges), [tables])
+        start = packed(messages.start, widths[edges.ravel()], [messages.values, messages.unpushed])
         self.energy = energy._replace(labels=labels, table_start=table_start)
         self.messages = messages._replace(start=start)
 

@@ -19,6 +19,7 @@ from meshcut.solver.narrow.tiles import rigidities
 from meshcut.solver.tuning import Tuning
 from meshcut.solver.types import Piece, Tile
 
+SAME_LOGIT = 1e-9  # two logits this close differ by rounding alone
 _LARGEST_LOGIT = 290.0  # whose odds, times a message's, are still a normal number
 _ROUGH_SWEEPS, _DAMPED_SWEEPS = 30, 100
 
@@ -41,7 +42,7 @@ class Candidate:
     @cached_property
     def is_free(self) -> Flags:
         """Where the candidate is under the top of the box, so that there is something to prove."""
-        return self.logits < self.forcing.highest - 1e-9
+        return self.logits < self.forcing.highest - SAME_LOGIT
 
     @cached_property
     def points(self) -> Floats:
@@ -83,7 +84,9 @@ class Candidate:
         if not messages.settle(tolerance, _ROUGH_SWEEPS, budget, forcing, stale):
             # Messages settle slowly between two variables that are held at a limit, but are known.
             logits, problem = messages.logits(forcing), self.problem
-            is_held = (logits < forcing.lowest + 1e-9) | (logits > forcing.highest - 1e-9)
+            is_held = (logits < forcing.lowest + SAME_LOGIT) | (
+                logits > forcing.highest - SAME_LOGIT
+            )
             is_known = np.logical_and(*is_held[problem.edges].T)
             stale[problem.edges[is_known]] = True
             fields = messages.fields

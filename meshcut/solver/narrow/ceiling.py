@@ -34,10 +34,10 @@ def prove_limits(dual: Dual, care: Care, budget: Budget) -> Floats:
     # Above the first points, F less the kept beliefs can fall by the remainders there, and by no
     # more. No edge joins two components of the free variables, so each has a cost of its own.
     ends_free = is_free[problem.edges]
-    joins = np.where(ends_free.all(axis=1), 1.0, 0.0)
+    joins = np.where(np.logical_and(*ends_free.T), 1.0, 0.0)
     component = signed_forest(problem.size, problem.edges, joins).component
     owner = component[np.where(ends_free[:, 0], *problem.edges.T)]
-    at_edges = dual.messages.shortfalls.clip(0) + (rounding[problem.edges] * ~ends_free).sum(axis=1)
+    at_edges = dual.messages.shortfalls.clip(0) + np.add(*(rounding * ~is_free)[problem.edges].T)
     costs = np.bincount(component, kept * dual.messages.beliefs[firsts] + rounding)
     costs += np.bincount(owner, at_edges, len(costs))
     # At a minimiser, no variable's kept belief is over that cost.

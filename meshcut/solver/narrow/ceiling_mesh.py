@@ -22,19 +22,21 @@ class Kinds(NamedTuple):
 
     is_stiff: Flags
     as_bent: Problem  # its soft edges have the weights that bend F about as much as they do
+    has_apart: bool = False  # whether some strong edges count as soft
 
 
 def kinds_of(candidate: Candidate, tuning: Tuning) -> Kinds:
     """A strong edge is soft if its ends keep well apart, as those of a hard-core lattice do."""
     problem, bottom, top = candidate.problem, candidate.points, candidate.top
-    is_stiff = stiff_edges(problem, bottom, top, tuning.ceiling_curvature)
-    if is_stiff.any():  # beside a stiff edge, a borderline one is dearer as a soft one
-        is_stiff = stiff_edges(problem, bottom, top, tuning.stiff_curvature)
+    if not (is_stiff := stiff_edges(problem, bottom, top, tuning.ceiling_curvature)).any():
+        return Kinds(is_stiff, problem)
+    # Beside a stiff edge, a borderline one is dearer as a soft one.
+    is_stiff = stiff_edges(problem, bottom, top, tuning.stiff_curvature)
     is_apart = edges_apart(problem, candidate.logits, candidate.forcing.highest, tuning.apart)
     if not is_stiff.any() or is_apart[is_stiff].mean() < tuning.apart_share:
         return Kinds(is_stiff, problem)
     weights = np.where(is_stiff & is_apart, tuning.apart_weight * problem.rho, problem.weights)
-    return Kinds(is_stiff & ~is_apart, problem.with_parameters(problem.theta, weights))
+    return Kinds(is_stiff & ~is_apart, problem.with_parameters(problem.theta, weights), True)
 
 
 def grading_above(candidate: Candidate, margin: float, kinds: Kinds, tuning: Tuning) -> Grading:
@@ -55,7 +57,7 @@ def grading_above(candidate: Candidate, margin: float, kinds: Kinds, tuning: Tun
     # Under a low barrier the wells are shallow too, so the cells must grow slowly out of them.
     span = (angles(candidate.top[free]) - angles(candidate.points[free])).mean()
     growth, middle = tuning.growth.of(middle / max(span, 1e-9)), tuning.middle_cell.of(middle)
-    if kinds.as_bent is not problem:
+    if kinds.has_apart:
         middle = min(middle, tuning.apart_cell)
     first = first_cells(candidate, np.arange(problem.size), kinds, tuning)
     return Grading(first, last, growth, middle, tuning.flare * middle)
@@ -68,5 +70,5 @@ def first_cells(candidate: Candidate, variables: Ints, kinds: Kinds, tuning: Tun
 
 
 def _curvatures(kinds: Kinds, variables: Ints, q: Floats) -> Floats:
-    is_stiff, problem = kinds
+    is_stiff, problem, _ = kinds
     return problem.c[variables] + edge_curvatures(problem, variables, q * (1 - q), is_stiff)

@@ -12,7 +12,7 @@ from meshcut.arrays import Flags, Floats, Ints
 from meshcut.energy.evaluate import logit, sigmoid
 from meshcut.local.fusion import differences
 from meshcut.mesh.grading import graded_mesh, refined, restarted
-from meshcut.mesh.labels import padded
+from meshcut.mesh.labels import table_sizes
 from meshcut.mesh.points import Mesh
 from meshcut.mesh.tables import MeshEnergy, no_energy
 from meshcut.runtime.budget import Budget
@@ -21,7 +21,7 @@ from meshcut.solver.dual import first_messages, weak_cells
 from meshcut.solver.dual.discounts import prove_discounted, prove_discounts
 from meshcut.solver.dual.dual import Dual
 from meshcut.solver.dual.sweeps import Care
-from meshcut.solver.narrow.candidate import Candidate
+from meshcut.solver.narrow.candidate import SAME_LOGIT, Candidate
 from meshcut.solver.narrow.ceiling import last_points_under, prove_limits
 from meshcut.solver.narrow.ceiling_mesh import first_cells, grading_above, kinds_of
 from meshcut.solver.tuning import Tuning
@@ -105,7 +105,8 @@ class CeilingSearch:
         # A rigid edge has equal ends, and its messages would run to their extremes if those parted.
         lowest, problem = np.where(is_loose, limits, last.logits), last.problem
         strong = problem.edges[problem.weights > self._tuning.strongest_squeezed * problem.rho]
-        rigid = strong[is_loose[strong].any(axis=1) & (np.ptp(last.logits[strong], axis=1) < 1e-9)]
+        is_level = np.ptp(last.logits[strong], axis=1) < SAME_LOGIT
+        rigid = strong[is_level & is_loose[strong].any(axis=1)]
         np.maximum.at(lowest, rigid, lowest[rigid[:, ::-1]])
         is_loose[rigid] = True
         return last.lifted(is_loose, lowest, self._budget)
@@ -145,7 +146,8 @@ class CeilingSearch:
         self._lift(clusters.variables[is_tied], failing, preferred, rival)
 
         # A lift works out every logit afresh, so most differ by rounding alone.
-        has_moved, is_near = abs(self.candidate.logits - old.logits) > 1e-9, np.zeros_like(failing)
+        has_moved = abs(self.candidate.logits - old.logits) > SAME_LOGIT
+        is_near = np.zeros_like(failing)
         is_near[problem.edges[problem.edges_at(np.flatnonzero(failing))]] = True
         is_near[clusters.variables] = True
         variables = np.flatnonzero((is_near | has_moved) & (labels.counts > 1))
@@ -194,7 +196,7 @@ class CeilingSearch:
     def _remesh(self, variables: Ints, mesh: Mesh) -> None:
         """Give these variables new rows."""
         dual = self.dual
-        in_use = padded(dual.energy.labels.counts)[dual.problem.edges].prod(axis=1).sum()
+        in_use = table_sizes(dual.energy.labels.counts, dual.problem.edges).sum()
         if dual.energy.table_start[-1] > self._tuning.most_waste * in_use:
             dual.pack()
         sketch = dual.sketch()

@@ -46,7 +46,8 @@ def survey(tile: Tile, bottom: Floats, top: Floats, tuning: Tuning, budget: Budg
     is_high = flow.route(1 - tuning.wall_saving * width**2, budget) | (lasts == 0)
 
     # An edge between narrow ranges makes no wall to speak of.
-    spans, is_cut = (top - bottom)[problem.edges].prod(axis=1), is_high[problem.edges].sum(1) == 1
+    spans = np.multiply(*(top - bottom)[problem.edges].T)
+    is_cut = np.not_equal(*is_high[problem.edges].T)
     has_walls = is_soft and spans[is_cut].sum() > tuning.few_walls * spans.sum()
     if has_walls and strength <= tuning.surveyed_strength:
         # A soft wall slides at a touch, and all that it passes would stay open.

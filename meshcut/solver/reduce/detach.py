@@ -74,7 +74,7 @@ def prove_detachment(problem: Problem, box: Box, guess: Point, is_open: Flags) -
     """Detach all but the open variables. Any finite guess is valid, and a fixed point is best."""
     assert guess.fields is not None
     theta, constants, sizes = problem.theta.copy(), *np.zeros((2, problem.size))
-    is_kept, is_plain = is_open[problem.edges].all(axis=1), _has_own_entropy(problem)
+    is_kept, is_plain = np.logical_and(*is_open[problem.edges].T), _has_own_entropy(problem)
     logits = guess.logits.clip(box.lo, box.hi)
     if (by_planes := ~is_plain & ~is_kept).any():
         cut = problem.with_edges(by_planes)
