@@ -84,9 +84,7 @@ class Candidate:
         if not messages.settle(tolerance, _ROUGH_SWEEPS, budget, forcing, stale):
             # Messages settle slowly between two variables that are held at a limit, but are known.
             logits, problem = messages.logits(forcing), self.problem
-            is_held = (logits < forcing.lowest + SAME_LOGIT) | (
-                logits > forcing.highest - SAME_LOGIT
-            )
+            is_held = np.minimum(logits - forcing.lowest, forcing.highest - logits) < SAME_LOGIT
             is_known = np.logical_and(*is_held[problem.edges].T)
             stale[problem.edges[is_known]] = True
             fields = messages.fields
