@@ -64,14 +64,21 @@ def team(most: int) -> Iterator[Each[Any]]:
         return
 
     def each(work: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
-        results, waiting = [None] * len(pieces), enumerate(pieces)
+        results, left = [None] * len(pieces), list(pieces)
+        waiting = enumerate(left)
 
         def take_pieces() -> None:
-            for number, piece in waiting:
-                results[number] = work(piece)
+            try:
+                for number, piece in waiting:
+                    results[number] = work(piece)
+            finally:
+                left.clear()  # after an error, no other thread begins a piece
 
-        shares = [helpers.submit(take_pieces) for _ in range(min(size, len(pieces)) - 1)]
-        _counted(take_pieces)
+        try:
+            shares = [helpers.submit(take_pieces) for _ in range(min(size, len(pieces)) - 1)]
+            _counted(take_pieces)
+        finally:
+            left.clear()  # nor after Ctrl-C, which may come while a helper starts
         for share in shares:
             share.result()
         return results

@@ -4,6 +4,7 @@ import itertools
 import subprocess
 import sys
 import threading
+import time
 
 import networkx as nx
 import numpy as np
@@ -73,6 +74,24 @@ def test_running_tasks_divide_the_cores_and_give_them_back_after_an_error(share_
         assert each(works_alone, range(2)) == [True, True]
         each(lambda _: Budget(1e-9).check(), range(2))
     assert threading.current_thread() not in used()
+
+
+@pytest.mark.parametrize("fails_in_caller", [True, False])
+def test_an_error_in_one_piece_drops_those_that_have_not_begun(fails_in_caller, share_among):
+    share_among(2)
+    caller, barrier, begun = threading.current_thread(), threading.Barrier(2, timeout=30), []
+
+    def work(piece):
+        begun.append(piece)
+        if piece < 2:
+            barrier.wait()
+        if (threading.current_thread() is caller) == fails_in_caller:
+            raise ZeroDivisionError
+        time.sleep(0.01)
+
+    with pytest.raises(ZeroDivisionError):
+        threads.mapped(work, range(500), 100)
+    assert len(begun) < 500
 
 
 @pytest.mark.parametrize("allowed", [0, 1, 2])
