@@ -64,7 +64,7 @@ class Tuning(NamedTuple):
     few_walls: float = 0.001  # sweeps follow a cut through more than this share of the edges,
     surveyed_strength: float = 5.0  # if the mean W is at most this
     survey_cell: float = 0.2  # in angle
-    survey_discount: float = 0.25  # the share of each discount that is taken off
+    survey_discount: float = 0.32  # the share of each discount that is taken off
     survey_tolerance: float = 1e-4  # in nats, as `ceiling_tolerance`
     survey_passes: int = 200  # most of which visit few variables
 
@@ -79,7 +79,6 @@ class Tuning(NamedTuple):
     apart: float = 1.0  # in logits
     apart_share: float = 0.9  # of the strong edges must be such
     apart_cell: float = 0.22  # in logits, at q = ½; a wider one would reach across the ridge
-    apart_survey_cell: float = 0.12  # in place of `survey_cell`
     apart_weight: float = 2.4  # the W of a soft edge that bends F about as much
 
     # The first mesh above a candidate. A height counts as the root of its ratio to a curvature.

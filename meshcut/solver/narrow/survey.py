@@ -51,15 +51,14 @@ def survey(tile: Tile, bottom: Floats, top: Floats, tuning: Tuning, budget: Budg
     has_walls = is_soft and spans[is_cut].sum() > tuning.few_walls * spans.sum()
     if has_walls and strength <= tuning.surveyed_strength:
         # A soft wall slides at a touch, and all that it passes would stay open.
-        cell, as_bent, push_share = tuning.survey_cell, problem, tuning.push_on_walls
+        as_bent, push_share = problem, tuning.push_on_walls
     elif is_large and not is_soft and not rigidities(problem, tile.box).any():
         # Hard constraints on variables that cannot freeze make wide walls, which no cut can price.
         weights = np.minimum(problem.weights, tuning.apart_weight * problem.rho)
-        as_bent = problem.with_parameters(problem.theta, weights)
-        cell, push_share = tuning.apart_survey_cell, 1.0
+        as_bent, push_share = problem.with_parameters(problem.theta, weights), 1.0
     else:
         return Survey(is_high * 1.0, has_walls)
-    mesh = even_mesh(bottom, top, cell, LANES)
+    mesh = even_mesh(bottom, top, tuning.survey_cell, LANES)
     dual = _swept(problem, as_bent, mesh, flow, tuning, budget)
     chosen = mesh.q[mesh.start[:-1] + dual.decode()]
     heights = np.divide(chosen - bottom, top - bottom, out=np.ones_like(top), where=lasts > 0)
