@@ -79,7 +79,7 @@ class Tuning(NamedTuple):
     apart: float = 1.0  # in logits
     apart_share: float = 0.9  # of the strong edges must be such
     apart_cell: float = 0.22  # in logits, at q = ½; a wider one would reach across the ridge
-    apart_weight: float = 2.4  # the W of a soft edge that bends F about as much
+    apart_weight: float = 2.8  # the W of a soft edge that bends F about as much
 
     # The first mesh above a candidate. A height counts as the root of its ratio to a curvature.
     first_cell: float = 1.7  # in logits, times the slope over the curvature
