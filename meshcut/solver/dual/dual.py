@@ -22,7 +22,7 @@ from meshcut.solver.dual.passes import jobs_of, run_passes
 from meshcut.solver.dual.sweeps import BACKWARD, FORWARD, Care
 from meshcut.solver.types import Bound, Piece, Stages
 
-_LEAST_SHARED_WORK = 3_000_000  # in table entries; a second thread takes about as long to start
+_LEAST_SHARED_WORK = 3_000_000  # in table entries; less does not repay starting a second thread
 
 
 class Sketch(NamedTuple):

@@ -52,7 +52,9 @@ class CeilingSearch:
         energy = self._with_rows(no_energy(problem, compact=True), everyone, mesh)
         self.dual = Dual(problem, energy, self._is_stiff, stages)
         self._limit_first_rises(everyone)
-        if candidate.sketch is not None and self._is_stiff.mean() <= tuning.stiff_share:
+        # The survey has no stiff edges, but passes soon correct its messages on a few of them.
+        is_mostly_soft = self._is_stiff.sum() <= tuning.stiff_share * len(problem.edges)
+        if candidate.sketch is not None and is_mostly_soft:
             self.dual.start_from(candidate.sketch)
         elif self._grading.growth < tuning.shallow_growth and not self._is_stiff.any():
             first_messages.along_a_path(self.dual)

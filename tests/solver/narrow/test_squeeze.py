@@ -26,6 +26,7 @@ from meshcut.runtime.workers import Workers
 from meshcut.solver.context import Context
 from meshcut.solver.decompose import Decomposer
 from meshcut.solver.dual import weak_cells
+from meshcut.solver.dual.dual import Dual
 from meshcut.solver.narrow import path_search, squeeze
 from meshcut.solver.narrow.candidate import first_candidate
 from meshcut.solver.narrow.envelope import prove_envelope
@@ -181,6 +182,26 @@ def test_one_awkward_edge_does_not_stop_the_squeeze_elsewhere(weight, rho):
     weights[-7], rhos[-7] = weight, rho
     first, *_, last = boxes(Problem.of(Model(theta, grid.edges, weights), Counting(1, rhos)))
     assert widths(last).sum() < 0.8 * widths(first).sum()
+
+
+@pytest.mark.parametrize("weight", [8, 60])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_ceiling_with_a_few_stiff_edges_may_start_from_the_survey(seed, weight, monkeypatch):
+    grid = ising_grid(12, 0.6, 0.2, seed)
+    extra = (np.arange(len(grid.edges)) % 40 == 0) * (weight - grid.weights)
+    theta = grid.theta - np.bincount(grid.edges.ravel(), extra.repeat(2) / 2)
+    model = Model(theta, grid.edges, grid.weights + extra)
+    best = solve(model, 1e-5, tuning=Tuning(pushes=())).marginals  # found with no squeeze
+    start_from, had_stiff_edges = Dual.start_from, []
+
+    def watched(dual, sketch, variables=None):
+        had_stiff_edges.append(variables is None and dual.graph.is_stiff.any())
+        start_from(dual, sketch, variables)
+
+    monkeypatch.setattr(Dual, "start_from", watched)
+    found = boxes(Problem.of(model), Tuning(least_for_walls=0, few_walls=-1.0))
+    assert_hold(found, best, 1e-6)
+    assert any(had_stiff_edges) and widths(found[-1]).sum() < 0.1 * widths(found[0]).sum()
 
 
 def test_the_mesh_does_not_grow_as_epsilon_shrinks():
