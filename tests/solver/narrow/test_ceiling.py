@@ -13,7 +13,7 @@ from strong_oracles import stiff_free_energy
 from meshcut import Counting, Model
 from meshcut.energy.evaluate import energy, logit
 from meshcut.energy.problem import Problem
-from meshcut.energy.rounding import term_allowance
+from meshcut.energy.rounding import term_allowance, term_allowances
 from meshcut.mesh.points import Mesh
 from meshcut.mesh.tables import no_energy
 from meshcut.runtime.budget import Budget
@@ -21,6 +21,7 @@ from meshcut.solver.decompose import Decomposer
 from meshcut.solver.dual.discounts import prove_discounted
 from meshcut.solver.dual.dual import Dual
 from meshcut.solver.dual.sweeps import Care
+from meshcut.solver.narrow import ceiling
 from meshcut.solver.narrow.candidate import first_candidate
 from meshcut.solver.narrow.ceiling import prove_limits
 from meshcut.solver.narrow.ceiling_search import CeilingSearch
@@ -87,6 +88,18 @@ def test_messages_so_large_that_they_round_f_away_prove_nothing_false(scale):
     for size in (1, 2):
         found = clearances(case, range(size), spoil=lambda x: x - 1, rounds=0, ramp=scale)
         assert found.min() >= 0
+
+
+def test_the_rounding_at_a_rim_is_charged_to_the_variables_beside_it(monkeypatch):
+    """A true allowance is too small to see, so the rim's alone is made a hundred nats."""
+    case = case_of(clique(-2.0, 1.5))
+    assert clearances(case, range(4), rounds=3).max() < 0.1
+
+    def allowances(problem):
+        return term_allowances(problem) + 100.0 * (np.arange(problem.size) >= 4)
+
+    monkeypatch.setattr(ceiling, "term_allowances", allowances)
+    assert clearances(case, range(4), rounds=3).min() > 0.9
 
 
 def clique(field, coupling):
