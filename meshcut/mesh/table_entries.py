@@ -22,7 +22,8 @@ from meshcut.runtime.simd import (
     store,
 )
 
-HELD_FOR_AN_ENTRY = 6  # the scratch that `fill_table` needs, for each entry of one row
+# Each entry of a row has three logarithms, and the scratch holds a factor and an s for each.
+HELD_FOR_AN_ENTRY = 6
 
 Edge = tuple[int, int, float, float]  # its two variables, W and ρ
 
@@ -91,6 +92,7 @@ def _add_exponents(total: Vector, logs: Any, scratch: Floats, at: int) -> Vector
 
 @formula
 def _exponent(factor: Vector, x: Vector, scratch: Floats, at: int) -> Vector:
+    """Return the n of log x = n log 2 + 2 artanh s, and hold the factor and s in the scratch."""
     exponent, s = simd.log_parts(simd.positive(x))
     store(scratch, at, factor)
     store(scratch, at + LANES, s)
@@ -99,6 +101,7 @@ def _exponent(factor: Vector, x: Vector, scratch: Floats, at: int) -> Vector:
 
 @formula
 def _rest_of_logs(scratch: Floats, at: int) -> Vector:
+    """Return Σ factor · 2 artanh s, over the three pairs that `_add_exponents` held here."""
     rest = simd.fill(0.0)
     for k in range(at, at + HELD_FOR_AN_ENTRY * LANES, 2 * LANES):
         rest = multiply_add(load(scratch, k), simd.twice_artanh(load(scratch, k + LANES)), rest)

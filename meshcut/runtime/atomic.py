@@ -7,11 +7,11 @@ from typing import Any
 
 from numba.core import types
 
-from meshcut.runtime.simd import intrinsic
+from meshcut.runtime.simd import data_of, intrinsic
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    data = data_of(context, builder, signature.args[0], arguments[0])
     return builder.gep(data, [arguments[1]])
 
 

@@ -127,7 +127,8 @@ def keep_rolled(_: Any) -> Any:
     return types.none(), emit
 
 
-def _data(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
+def data_of(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
+    """Return a pointer to an array's first entry."""
     if array_type.layout != "C":
         raise TypeError(f"an unchecked access needs a contiguous array, not {array_type}")
     return context.make_array(array_type)(context, builder, array).data
@@ -135,7 +136,7 @@ def _data(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Return a pointer to four entries of an array, in the array's own precision."""
-    data = _data(context, builder, signature.args[0], arguments[0])
+    data = data_of(context, builder, signature.args[0], arguments[0])
     entries = ir.VectorType(context.get_data_type(signature.args[0].dtype), LANES)
     return builder.bitcast(builder.gep(data, [arguments[1]]), entries.as_pointer())
 
@@ -171,7 +172,7 @@ def item(_: Any, array: Any, index: Any) -> Any:
     """array[index] of a contiguous array, with no test for a negative index."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = _data(context, builder, array, arguments[0])
+        data = data_of(context, builder, array, arguments[0])
         return builder.load(builder.gep(data, [arguments[1]]))
 
     return array.dtype(array, types.int64), emit
@@ -182,7 +183,7 @@ def any_of_eight(_: Any, flags: Any, index: Any) -> Any:
     """flags[index:index + 8].any() of a contiguous array, unchecked."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data, word = _data(context, builder, flags, arguments[0]), ir.IntType(64)
+        data, word = data_of(context, builder, flags, arguments[0]), ir.IntType(64)
         address = builder.bitcast(builder.gep(data, [arguments[1]]), word.as_pointer())
         return builder.icmp_unsigned("!=", builder.load(address, align=1), word(0))
 
@@ -194,7 +195,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Ask for array[index] to be cached. Any index is harmless."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = _data(context, builder, array, arguments[0])
+        data = data_of(context, builder, array, arguments[0])
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")

@@ -125,7 +125,8 @@ class Tuning(NamedTuple):
     # Sweeps of the dual.
     stiff_curvature: float = 2.5  # an edge that can bend F more is minimised inside its cells
     ceiling_curvature: float = 5.0  # but a ceiling needs no stiff edge if none passes this
-    stiff_share: float = 0.3  # if more of a part's edges are stiff, all are treated so
+    # If more edges are stiff, a part treats all so, and a ceiling drops the survey's messages.
+    stiff_share: float = 0.3
     momentum: float = 0.92
     frustrated_momentum: float = 0.75
     wariness: float = 4.0  # multiplies the guessed losses of stiff edges

@@ -139,7 +139,6 @@ class Dual:
         self.messages.values[old.start[-1] : start[-1]] = 0.0
         first_new = labels.start[variables].min(initial=labels.start[-1])
         self.messages.beliefs[first_new : labels.start[-1] + LANES] = 0.0
-        self._row_length = int(labels.counts.max(initial=0)) + 4 * LANES
 
     @property
     def bytes_held(self) -> int:
@@ -166,7 +165,7 @@ class Dual:
     def start_from(self, sketch: Sketch, variables: Ints | None = None) -> None:
         """Interpolate the messages to these variables, or to all, from another mesh."""
         variables = np.arange(self.problem.size) if variables is None else variables
-        rows = np.empty((2, self._row_length))
+        rows = np.empty((2, sweeps.row_length(self.energy.labels)))
         _interpolate(self.graph, sketch, self.energy.labels, self.messages, variables, rows)
 
     def add_ramps(self, rises: Floats, low: Ints, high: Ints) -> None:
@@ -191,7 +190,8 @@ class Dual:
 
     def decode(self) -> Ints:
         """Choose the labels in turn, each given those chosen before it."""
-        chosen, row = np.zeros(self.problem.size, dtype=np.int64), np.empty(self._row_length)
+        chosen = np.zeros(self.problem.size, dtype=np.int64)
+        row = np.empty(sweeps.row_length(self.energy.labels))
         sweeps.decode(self.graph, self.energy, self.messages, row, chosen)
         return chosen
 

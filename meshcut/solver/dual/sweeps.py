@@ -68,8 +68,13 @@ class Rows(NamedTuple):
     scratch: stiff.Scratch
 
 
+def row_length(labels: Labels) -> int:
+    """Return the length of a scratch row that any of these variables fits, with room past it."""
+    return int(labels.counts.max(initial=0)) + 4 * LANES
+
+
 def new_rows(labels: Labels) -> Rows:
-    handed, sent, drops, a, b, c, d, e = np.zeros((8, labels.counts.max(initial=0) + 4 * LANES))
+    handed, sent, drops, a, b, c, d, e = np.zeros((8, row_length(labels)))
     return Rows(handed, sent, drops, scratch=(a, b, c, d, e))
 
 
