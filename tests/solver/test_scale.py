@@ -130,13 +130,18 @@ def test_a_listener_hears_of_each_tile():
 def test_a_memory_limit_chooses_smaller_tiles():
     model, limit = ising_grid(60, 0.6, 0.7), 1.2e7
     solve(ising_grid(6, 0.6, 0.1), 0.1)  # loads the kernels
-    peaks = []
-    for memory_limit in (None, limit):
+
+    def peak(**options):
         tracemalloc.start()
-        assert solve(model, 1e-2, memory_limit=memory_limit).status == "certified"
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[1] <= min(limit, 0.7 * peaks[0])
+        try:
+            assert solve(model, 1e-2, **options).status == "certified"
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    # With more workers, the peak without a limit would depend on how the threads overlap.
+    with ThreadPoolExecutor(1) as one:
+        assert peak(memory_limit=limit) <= limit < peak(executor=one)
 
 
 @pytest.mark.parametrize("load", [300, 1000])
