@@ -18,7 +18,8 @@ from meshcut.check.intervals import (
 from meshcut.formats.certificates import Certificate
 from meshcut.model.core import Model, unobserved_edges
 
-_BATCH = 1 << 13
+_BATCH = 1 << 15
+_ENDS = np.array([[0], [1]])  # of a cell, as steps from its first point
 # A row for each pair 00, 01, 10, 11 of (x, y), with the coefficients of 1, x, y and x y in the
 # indicator of that pair, and in what x y equals on the other three.
 _INDICATOR = np.array([[1, -1, -1, 1], [0, 0, 1, -1], [0, 1, 0, -1], [0, 0, 0, 1]])
@@ -49,15 +50,29 @@ def energy_below(model: Model, proof: Certificate) -> float:
         scaled = up(proof.messages[first_message[end] + steps] / rho[end // 2])
         return proof.mesh[first_point[ends[end]] + steps], scaled
 
-    # A row is one cell of an edge's child, against all the cells of its parent.
-    cells, w = counts[children] - 1, up(weights / rho)
+    w, at_edges = up(weights / rho), np.full(len(rho), np.inf)
+
+    def include(edge: Ints, child_cell: Ints, parent_cell: Ints) -> None:
+        """Lower each edge's bound until it holds on this pair of cells too."""
+        child = along(children[edge], child_cell + _ENDS)
+        parent = along(children[edge] ^ 1, parent_cell + _ENDS)
+        u = guesses.edge_tangent(*child, *parent, w[edge])
+        np.minimum.at(at_edges, edge, _edge_below(u, *child, *parent, w[edge])[0])
+
+    # The cells that hold the point are about the lowest, so most others are easily shown higher.
+    held = guesses.cells_of(proof.point, proof.mesh, proof.mesh_counts)[ends]
+    for edge, _ in _batches(np.full(len(rho), 2)):
+        include(edge, held[children[edge]], held[children[edge] ^ 1])
+    # A row is one cell of an edge's child, against all the cells of its parent. They share a plane.
+    cells = counts[children] - 1
     row_edge, first_row = np.repeat(np.arange(len(rho)), cells), starts(cells)
-    at_edges = np.full(len(rho), np.inf)
     for rows, steps in _batches(counts[children ^ 1][row_edge]):
-        edge = row_edge[rows]
-        child = along(children[edge], rows - first_row[edge] + np.array([[0], [1]]))
-        parent = along(children[edge] ^ 1, steps)
-        np.minimum.at(at_edges, edge, _edge_below(*child, *parent, w[edge]))
+        edge, cell = row_edge[rows], rows - first_row[row_edge[rows]]
+        child, parent = along(children[edge], cell + _ENDS), along(children[edge] ^ 1, steps)
+        u = guesses.row_tangent(*child, w[edge])
+        is_covered = _edge_below(u, *child, *parent, w[edge]) >= at_edges[edge]
+        parent_cell, row = np.nonzero(~is_covered)
+        include(edge[row], cell[row], parent_cell)
     return sum_below(constant, *at_nodes, down(rho * at_edges))
 
 
@@ -90,14 +105,15 @@ def _node_below(q: Floats, linear: Floats, kappa: Floats) -> Floats:
     return np.minimum(values[0].lo, values[1].lo).min(axis=0)
 
 
-def _edge_below(q: Floats, at_q: Floats, y: Floats, at_y: Floats, w: Floats) -> Floats:
-    """The least of [u q − at_q] − [(1 − y) sp(u) + y sp(u + w) + at_y] at the cells' corners."""
-    u = guesses.edge_tangent(q, at_q, y, at_y, w)
-    if_0, if_1, not_y = softplus_above(u), softplus_above(up(u + w)), up(1 - y)
-    child = [down(down(u * q[end]) - at_q[end]) for end in (0, 1)]
-    ends = slice(None, -1), slice(1, None)
-    parent = [up(up(up(not_y[end] * if_0) + up(y[end] * if_1)) + at_y[end]) for end in ends]
-    return down((np.minimum(*child) - np.maximum(*parent)).min(axis=0))
+def _edge_below(u: Floats, q: Floats, at_q: Floats, y: Floats, at_y: Floats, w: Floats) -> Floats:
+    """The least of [u q − at_q] − [(1 − y) sp(u) + y sp(u + w) + at_y] at the cells' corners.
+
+    Each column has one u and one cell `q`. The result has a value for each cell of its points `y`.
+    """
+    if_0, if_1 = softplus_above(u), softplus_above(up(u + w))
+    child = down(down(u * q) - at_q)
+    parent = up(up(up(up(1 - y) * if_0) + up(y * if_1)) + at_y)
+    return down(child.min(axis=0) - np.maximum(parent[:-1], parent[1:]))
 
 
 def _batches(counts: Ints) -> Iterator[tuple[Ints, Ints]]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from meshcut.arrays import Floats
+from meshcut.arrays import Floats, Ints, starts
 
 _SATURATED = 40.0  # softplus is linear, in float64, this far from 0
 
@@ -11,6 +11,17 @@ def node_tangent(q: Floats, slope: Floats) -> Floats:
     """For each cell, the u that maximises the least of q (u + slope) − sp(u) on the cell."""
     logit = np.log(q / (1 - q))
     return _within(_within(-slope, logit[:-1], logit[1:]), -_SATURATED, _SATURATED)
+
+
+def cells_of(point: Floats, mesh: Floats, counts: Ints) -> Ints:
+    """The number of a cell that holds each marginal."""
+    points_under = np.diff(starts(mesh < point.repeat(counts))[starts(counts)])
+    return np.maximum(points_under - 1, 0)
+
+
+def row_tangent(q: Floats, at_q: Floats, w: Floats) -> Floats:
+    """The u at which the two ends of the child's cell `q` tie. It is nearly always good enough."""
+    return _within((at_q[1] - at_q[0]) / (q[1] - q[0]), -abs(w) - _SATURATED, abs(w) + _SATURATED)
 
 
 def edge_tangent(q: Floats, at_q: Floats, y: Floats, at_y: Floats, w: Floats) -> Floats:
@@ -22,7 +33,7 @@ def edge_tangent(q: Floats, at_q: Floats, y: Floats, at_y: Floats, w: Floats) ->
     # Exchanging the parent's states turns w < 0 into −w, and shifts u.
     size, shift = abs(w), np.maximum(-w, 0)
     flipped = np.where(w < 0, 1 - y, y)
-    child_tie = (at_q[1] - at_q[0]) / (q[1] - q[0])
+    child_tie = row_tangent(q, at_q, w)
     rise = _within(-np.sign(w) * np.diff(at_y, axis=0) / np.diff(y, axis=0), 0, size)
     parent_tie = shift + (rise - size) + np.log(abs(np.expm1(-rise) / np.expm1(rise - size)))
     at_points = _within(child_tie, *(shift + _cavity(end, flipped, size) for end in q))

@@ -5,6 +5,7 @@ edge as stiff, and covers the whole of [0, 1].
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -42,6 +43,7 @@ def search_for_certificate(
     part = Part(**vars(piece), lo=np.full(size, -np.inf), hi=np.full(size, np.inf))
     first = point_at(part.problem, best.logits[part.variables])
     search = MeshSearch.begin(part, first, context.tuning, is_stiff=np.ones(edge_count, np.bool_))
+    search = replace(search, is_thrifty=True)  # each point is stored, and then checked
     gap, aim = math.inf, _SHARE_OF_TARGET * target
     while not search.ended and gap > aim and _fits(search, budget.memory):
         # Only this round's messages can be written, so its bound must stand by itself.

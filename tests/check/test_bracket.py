@@ -129,8 +129,9 @@ def test_no_tangent_beats_the_guess(scale):
         best_q, best_y = q[child.argmin(axis=0), column], y[parent.argmax(axis=0), column]
         is_rising = best_q > (1 - best_y) * expit(u) + best_y * expit(u + w)
         lo, hi = np.where(is_rising, u, lo), np.where(is_rising, hi, u)
+    cells = q, at_q, y, at_y, w
     with np.errstate(all="ignore"):
-        proved = everywhere._edge_below(q, at_q, y, at_y, w)
+        proved = everywhere._edge_below(guesses.edge_tangent(*cells), *cells)
     assert abs(child.min(axis=0) - parent.max(axis=0) - proved).max() < 1e-13 * (1 + scale)
 
 
@@ -168,11 +169,27 @@ def test_messages_for_the_softened_model_bound_the_hard_one(seed):
     assert upper > -least_hard_free_energy(model)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_passing_over_pairs_of_cells_changes_no_bound(seed, monkeypatch):
+    rng, scale = np.random.default_rng(seed), [3, 60, 1e6][seed % 3]
+    model = random_model(seed, 6, "mixed", scale, density=1)
+    c, rho = counting_numbers(rng, model, seed % 2)
+    certificate, counting = arbitrary_certificate(rng, model, c, rho, scale), Counting(c, rho)
+    quick, edge_below = check(model, certificate, counting).log_z_upper, everywhere._edge_below
+
+    def with_useless_rows(u, *cells):
+        """A row has one u, and a pair has a column of one."""
+        return edge_below(u, *cells) - (np.inf if u.ndim == 1 else 0)
+
+    monkeypatch.setattr(everywhere, "_edge_below", with_useless_rows)
+    assert quick == pytest.approx(check(model, certificate, counting).log_z_upper, rel=1e-13)
+
+
 def test_wrong_guesses_only_widen_the_bracket(proved, monkeypatch):
     model, certificate, _ = proved
     counting, rng = Counting(certificate.c, certificate.rho), np.random.default_rng(0)
     honest = check(model, certificate, counting)
-    for name in ("node_tangent", "edge_tangent", "least_entry"):
+    for name in ("node_tangent", "row_tangent", "edge_tangent", "least_entry"):
         with monkeypatch.context() as patch:
             guess = getattr(guesses, name)
             patch.setattr(guesses, name, lambda *args, f=guess: f(*args) + rng.normal())

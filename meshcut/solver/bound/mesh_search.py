@@ -66,6 +66,7 @@ class MeshSearch:
     pace: Pace = field(default_factory=Pace)
     ended: Status | None = None
     counts_polishing: bool = True  # if not, the best point is a mesh point
+    is_thrifty: bool = False  # whether few points matter more than few rounds
 
     @classmethod
     def begin(
@@ -222,9 +223,8 @@ class MeshSearch:
             wariness = tuning.wariness * self.pace.wariness
             dips = weak_cells.of_stiff_edges(dual, np.arange(problem.size), mesh, wariness)
             losses = np.maximum.reduce([losses, dips, weak_cells.of_kinks(dual, mesh)])
-            if self._is_lagging(target) and self.is_stiff.all() and self.part.flips is not None:
-                blamed = weak_cells.of_the_gap(dual, mesh, self.bracket.point.logits)
-                losses = np.maximum(losses, tuning.blame * blamed)
+            if self.is_stiff.all() and self.part.flips is not None:
+                losses = self._reweighed(losses, dual, target)
         guessed = float(np.maximum.reduceat(losses, mesh.start[:-1]).sum())
         _, shrink, gap_share, target_share = tuning.by_cuts if self.by_cuts else tuning.by_sweeps
         negligible = max(gap_share * min(gap, guessed), target_share * target) / problem.size
@@ -241,6 +241,17 @@ class MeshSearch:
         pace = self.pace.after(gap, guessed, negligible, solved.is_rising)
         search = replace(self, mesh=mesh, sketch=dual.sketch() if dual else None, pace=pace)
         return search if gap <= target else search._unless_stuck(mesh is not self.mesh)
+
+    def _reweighed(self, losses: Floats, dual: Dual, target: float) -> Floats:
+        """Correct the guessed losses by where the gap really arises."""
+        mesh, point, is_lagging = self.mesh, self.bracket.point, self._is_lagging(target)
+        if not is_lagging and (self.pace.idle_rounds or not self.is_thrifty):
+            return losses
+        blamed = weak_cells.of_the_gap(dual, mesh, point.logits)
+        if is_lagging:
+            return np.maximum(losses, self.tuning.blame * blamed)
+        least = self.tuning.blameless * self.bracket.gap / len(mesh.counts)
+        return losses * (np.add.reduceat(blamed, mesh.start[:-1]) > least).repeat(mesh.counts)
 
     def _unless_stuck(self, has_finer_mesh: bool) -> "MeshSearch":
         """Return the search, or if its rounds have stopped paying, one by cuts or an ended one."""
