@@ -32,6 +32,7 @@ _MOST_WORK_OF_A_NODE = 1_000_000  # a node cannot be interrupted
 _BYTES_PER_WORK = 64
 _ROOT_VISITS = 8
 _NEWTON_STEPS = 40
+_CREEPING = 8.0  # the |W|/ρ up to which a node's own sweeps need no guide; they fail near 16
 _NEAR = 0.3  # in logits
 _MOST_WORK_FOR_NEWTON = 1_000  # of a node; branching cannot close a larger component anyway
 
@@ -69,7 +70,8 @@ class _Tree:
         self.work, self._rounding = 0.0, 0.0
         self._allowance, rho = term_allowance(piece.problem), piece.problem.rho
         has_messages = piece.problem.is_interior.all() and ((rho > 0) & (rho < 1e9)).all()
-        self._suits_newton = has_messages and self.node_work <= _MOST_WORK_FOR_NEWTON
+        creeps = has_messages and (np.abs(piece.problem.weights) > _CREEPING * rho).any()
+        self._suits_newton = creeps and self.node_work <= _MOST_WORK_FOR_NEWTON
 
     def copy(self) -> "_Tree":
         twin = copy(self)
