@@ -25,7 +25,6 @@ from meshcut.solver.types import Bound, Box, Point
 # Past this ρ, an edge's own entropy would cost more than its tangent plane does.
 _LARGEST_RHO = 1e3
 _SATURATED = 40.0  # a cavity further out than this changes no term by more than its rounding
-_ROUNDINGS_PER_TERM = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +72,8 @@ def settling_costs(problem: Problem, box: Box) -> Floats:
 def prove_detachment(problem: Problem, box: Box, guess: Point, is_open: Flags) -> Detachment:
     """Detach all but the open variables. Any finite guess is valid, and a fixed point is best."""
     assert guess.fields is not None
-    theta, constants, sizes = problem.theta.copy(), *np.zeros((2, problem.size))
+    # The errors are in units of roundoff. The proof's last section counts them.
+    theta, constants, errors = problem.theta.copy(), *np.zeros((2, problem.size))
     is_kept, is_plain = np.logical_and(*is_open[problem.edges].T), _has_own_entropy(problem)
     logits = guess.logits.clip(box.lo, box.hi)
     if (by_planes := ~is_plain & ~is_kept).any():
@@ -83,11 +83,11 @@ def prove_detachment(problem: Problem, box: Box, guess: Point, is_open: Flags) -
         constants += cut.sum_at_variables(heights / 2)
         # Those two sums are plain ones, whose error grows with the degree.
         sums = np.abs(cut.weights) + np.where(np.isinf(cut.rho), 0.0, np.abs(cut.rho))
-        sizes += cut.sum_at_variables(sums) * (2 + problem.degrees / 8)
+        errors += cut.sum_at_variables(sums) * (64 + 4 * problem.degrees)
     is_cut, terms = is_plain & ~is_kept, problem.parameters
     shared = _Shared(problem.adjacency, terms, is_cut, is_open, box[:2], logits, guess.fields)
-    by_rows(_detach, (np.arange(problem.size), theta, constants, sizes), shared)
-    constants -= _ROUNDINGS_PER_TERM * UNIT_ROUNDOFF * sizes
+    by_rows(_detach, (np.arange(problem.size), theta, constants, errors), shared)
+    constants -= UNIT_ROUNDOFF * errors
     variables, edges = np.flatnonzero(is_open), np.flatnonzero(is_kept)
     rest = replace(problem, theta=theta, offset=0.0).part(is_open, edges)
     return Detachment(problem, box, guess, constants, rest, variables, edges)
@@ -155,13 +155,14 @@ def own_term(logit: float, field: float, excess: float) -> float:
 
 @in_place
 def _detach(
-    variables: Ints, theta: Floats, constants: Floats, sizes: Floats, shared: _Shared
+    variables: Ints, theta: Floats, constants: Floats, errors: Floats, shared: _Shared
 ) -> None:
-    """Move each variable's share of the cut edges into its θ, its constant and its size."""
+    """Move each variable's share of the cut edges into its θ, its constant and its error."""
     (start, ends), (_, c, edges, weights, rho) = shared.graph, shared.terms
     for row, i in enumerate(variables):
         # The first three are compensated sums: each is a total, and what that has lost.
-        field, constant, excess, size = (theta[row], 0.0), (constants[row], 0.0), (-c[i], 0.0), 0.0
+        field, constant, excess = (theta[row], 0.0), (constants[row], 0.0), (-c[i], 0.0)
+        error = 12 * abs(theta[row]) + 20 * abs(c[i])
         for slot in range(start[i], start[i + 1]):
             end = ends[slot]
             e, is_far_open = end >> 1, shared.is_open[edges[end >> 1, (end & 1) ^ 1]]
@@ -169,17 +170,18 @@ def _detach(
                 continue
             if shared.is_open[i]:
                 gain = field_from_cavity(_cavity(shared, end ^ 1), weights[e], rho[e])
-                field, size = add_compensated(*field, gain), size + rho[e]
+                field = add_compensated(*field, gain)
+                error += 32 * (rho[e] + abs(weights[e]))
                 continue
             u = _cavity(shared, end)
             field, excess = add_compensated(*field, -rho[e] * u), add_compensated(*excess, rho[e])
-            size += rho[e] * (abs(u) + 1) + abs(weights[e]) / 2
+            error += rho[e] * (20 * abs(u) + 28) + 5 * abs(weights[e])
             if is_far_open:
                 constant = add_compensated(*constant, -rho[e] * softplus(u))
             elif end & 1:
                 pair = _log_pair_sum(u, _cavity(shared, end ^ 1), weights[e] / rho[e])
                 constant = add_compensated(*constant, -rho[e] * pair)
-        sizes[row] += size + abs(theta[row]) + abs(c[i])
+        errors[row] += error
         theta[row], concavity, least = field[0] + field[1], excess[0] + excess[1], 0.0
         if not shared.is_open[i]:
             low, high = shared.ranges[0][i], shared.ranges[1][i]

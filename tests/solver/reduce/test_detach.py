@@ -85,6 +85,43 @@ def test_rounding_is_allowed_for_where_the_bound_is_exact(scale):
                 assert exact - 1e-12 * scale <= bound <= exact
 
 
+def exact_constant(problem, cavities, logits):
+    """The theorem's constant with every variable settled at one point, to 50 digits."""
+    mpf, exp = mpmath.mpf, mpmath.exp
+    fields, excesses, total = [*map(mpf, problem.theta)], [*map(mpf, -problem.c)], 0
+    for (i, j), (u, v), weight, rho in zip(
+        problem.edges, cavities, problem.weights, map(mpf, problem.rho), strict=True
+    ):
+        total -= rho * mpmath.log(1 + exp(u) + exp(v) + exp(mpf(u) + v + weight / rho))
+        for end, cavity in (i, u), (j, v):
+            fields[end] -= rho * cavity
+            excesses[end] += rho
+    for x, field, excess in zip(logits, fields, excesses, strict=True):
+        q = 1 / (1 + exp(-x))
+        total += excess * (mpmath.log1p(exp(x)) - x * q) - field * q
+    return total
+
+
+@pytest.mark.parametrize("large", ["theta", "c", "weights", "rho", "cavities"])
+def test_each_kind_of_term_pays_for_its_own_rounding(large):
+    """One kind dwarfs the others, so no other kind's allowance can cover for it."""
+    rng, edges = np.random.default_rng(0), np.array([(0, 1)])
+    scales = dict.fromkeys(["theta", "c", "weights", "rho", "cavities"], 1e-6) | {large: 30.0}
+    if large == "cavities":
+        scales["rho"] = 1e-2
+    for _ in range(200):
+        theta, c, weight, rho, cavities = (rng.normal(0, scale, 2) for scale in scales.values())
+        problem = Problem.of(Model(theta, edges, weight[0]), Counting(c, abs(rho[0])))
+        logits = rng.normal(0, 2, 2)
+        guess = Point(np.inf, logits, (logits - cavities)[None] * problem.rho)
+        box, limit = box_around(guess, 0.0), abs(weight[0] / rho[0]) + 40
+        detachment = prove_detachment(problem, box, guess, np.zeros(2, dtype=bool))
+        used = (logits - guess.fields / problem.rho).clip(-limit, limit)
+        with mpmath.workdps(50):
+            loss = exact_constant(problem, used, logits) - mpmath.fsum(detachment.constants)
+        assert 0 < loss < 1e-11
+
+
 @pytest.mark.parametrize(("c", "best"), [(2.0, 0.4), (0.1, 3.0), (-1.0, 3.0)])
 def test_a_settled_term_is_least_inside_its_range_or_at_an_end(c, best):
     model, no_fields = Model([0.8], [], []), np.empty((0, 2))
