@@ -12,6 +12,8 @@ from meshcut.arrays import Floats, Ints
 # several times as quick as np.nextafter.
 _OVER_HALF_A_PLACE = 2.0**-53 + 2.0**-105
 _TINY = 1e-200  # covers underflow
+# A positive number far from underflow needs only a product, which moves it by a place or two.
+_UP, _DOWN = 1 + 2.0**-52, 1 - 2.0**-52
 
 
 def up(x: Any) -> Floats:
@@ -56,11 +58,12 @@ def add_below(total: Floats, index: Ints, values: Floats) -> None:
     """np.add.at, rounding down. Adding in pairs keeps the loss small where an index repeats."""
     order = np.argsort(index, kind="stable")
     index, values = index[order], values[order]
-    rank = np.arange(len(index)) - np.searchsorted(index, index)
+    place = np.arange(len(index))
+    rank = place - np.maximum.accumulate(place * (np.diff(index, prepend=-1) > 0))
     while rank.any():
-        second, is_first = np.flatnonzero(rank % 2), rank % 2 == 0
+        second, is_first = np.flatnonzero(rank & 1), (rank & 1) == 0
         values[second - 1] = down(values[second - 1] + values[second])
-        index, values, rank = index[is_first], values[is_first], rank[is_first] // 2
+        index, values, rank = index[is_first], values[is_first], rank[is_first] >> 1
     total[index] = down(total[index] + values)
 
 
@@ -84,20 +87,21 @@ def exp_above(x: Floats) -> Floats:
     x = np.maximum(x, -64.0)
     steps = np.floor(x * 2.0**16)
     rest = up(x - steps * 2.0**-16)
-    coarse, fine = steps.astype(np.int64) >> 12, steps.astype(np.int64) & 4095
-    tabled = up(_exp_table(-1024, 2048, 2**4)[coarse + 1024] * _exp_table(0, 4096, 2**16)[fine])
-    return up(tabled * up(up(2 + rest) / down(2 - rest)))
+    whole = steps.astype(np.int64)
+    coarse, fine = _exp_table(-1024, 2048, 2**4), _exp_table(0, 4096, 2**16)
+    tabled = coarse[(whole >> 12) + 1024] * fine[whole & 4095] * _UP
+    return tabled * ((2 + rest) * _UP / ((2 - rest) * _DOWN) * _UP) * _UP
 
 
 def log_above(x: Floats) -> Floats:
     """For any guess s, log x ≤ s + x exp(−s) − 1. So np.log need not be right."""
     guess = np.log(x)
-    return up(guess + up(up(x * exp_above(-guess)) - 1))
+    return up(guess + up(x * exp_above(-guess) * _UP - 1))
 
 
 def softplus_above(x: Floats) -> Floats:
     """An upper bound on log(1 + exp(x))."""
-    return up(np.maximum(x, 0) + log_above(up(1 + exp_above(-abs(x)))))
+    return up(np.maximum(x, 0) + log_above((1 + exp_above(-abs(x))) * _UP))
 
 
 def entropy_term(x: Interval) -> Interval:
