@@ -24,6 +24,7 @@ from meshcut.solver.types import Bound, Box, Point
 
 # Past this ρ, an edge's own entropy would cost more than its tangent plane does.
 _LARGEST_RHO = 1e3
+_UNDERFLOW = 1e-290
 _SATURATED = 40.0  # a cavity further out than this changes no term by more than its rounding
 
 
@@ -87,7 +88,7 @@ def prove_detachment(problem: Problem, box: Box, guess: Point, is_open: Flags) -
     is_cut, terms = is_plain & ~is_kept, problem.parameters
     shared = _Shared(problem.adjacency, terms, is_cut, is_open, box[:2], logits, guess.fields)
     by_rows(_detach, (np.arange(problem.size), theta, constants, errors), shared)
-    constants -= UNIT_ROUNDOFF * errors
+    constants -= UNIT_ROUNDOFF * errors + _UNDERFLOW
     variables, edges = np.flatnonzero(is_open), np.flatnonzero(is_kept)
     rest = replace(problem, theta=theta, offset=0.0).part(is_open, edges)
     return Detachment(problem, box, guess, constants, rest, variables, edges)

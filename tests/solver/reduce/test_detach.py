@@ -122,6 +122,13 @@ def test_each_kind_of_term_pays_for_its_own_rounding(large):
         assert 0 < loss < 1e-11
 
 
+def test_underflow_is_allowed_for():
+    problem = Problem.of(Model([2e-323], [], []), Counting(0.0))
+    guess = Point(np.inf, np.array([0.3]), np.empty((0, 2)))
+    detachment = prove_detachment(problem, box_around(guess, 0.0), guess, np.array([False]))
+    assert -1e-200 < detachment.prove_total([]) <= -mpmath.mpf(2e-323) * expit(0.3)
+
+
 @pytest.mark.parametrize(("c", "best"), [(2.0, 0.4), (0.1, 3.0), (-1.0, 3.0)])
 def test_a_settled_term_is_least_inside_its_range_or_at_an_end(c, best):
     model, no_fields = Model([0.8], [], []), np.empty((0, 2))
