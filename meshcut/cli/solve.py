@@ -103,7 +103,10 @@ def command(inputs: Inputs, as_json: bool, outputs: list[Path], **controls: Any)
 
 def _solve(model: "meshcut.Model", scheduler: str | None, **controls: Any) -> tuple[Any, list[str]]:
     """The solution, and the warnings of its solve, which are shown as notes."""
+    from meshcut.cli.head_start import compiling_ahead
+
     with (
+        compiling_ahead(),
         dask_executor(scheduler) as executor,
         terminal.status_line() as show,
         warnings.catch_warnings(record=True) as caught,
