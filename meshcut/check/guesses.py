@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from meshcut.arrays import Floats, Ints, starts
+from meshcut.arrays import Floats, Ints
 
 _SATURATED = 40.0  # softplus is linear, in float64, this far from 0
 
@@ -15,8 +15,8 @@ def node_tangent(q: Floats, slope: Floats) -> Floats:
 
 def cells_of(point: Floats, mesh: Floats, counts: Ints) -> Ints:
     """The number of a cell that holds each marginal."""
-    points_under = np.diff(starts(mesh < point.repeat(counts))[starts(counts)])
-    return np.maximum(points_under - 1, 0)
+    owner = np.arange(len(counts)).repeat(counts)
+    return np.maximum(np.bincount(owner[mesh < point[owner]], minlength=len(counts)) - 1, 0)
 
 
 def row_tangent(q: Floats, at_q: Floats, w: Floats) -> Floats:
