@@ -141,12 +141,17 @@ class MeshSearch:
                     found = search._fused_with_beliefs(solved.dual, target, budget)
                     search = search.with_bracket(search.bracket.merged(Bracket(found)))
             with costs.phase("refine"):
-                losses = weak_cells.of_discounts(mesh, solved.dual, everyone, discounts, at)
+                wary = self._wariness
+                losses = weak_cells.of_discounts(mesh, solved.dual, everyone, discounts, at, wary)
                 return search._planned(solved, losses, near, target), costs, solved.dual
         except Stopped as stop:
             return search.stopped(stop.status), costs, None
         except MemoryError:
             return search.stopped(Status.MEMORY_LIMIT), costs, None
+
+    @property
+    def _wariness(self) -> float:
+        return self.tuning.wariness * self.pace.wariness
 
     def _cut(self, energy: MeshEnergy, target: float, budget: Budget) -> _Solved:
         problem, flips = self.part.problem, self.part.flips
@@ -220,8 +225,7 @@ class MeshSearch:
         """Return the search with the mesh and the pace of its next round."""
         problem, mesh, tuning, gap = self.part.problem, self.mesh, self.tuning, self.bracket.gap
         if dual := solved.dual:
-            wariness = tuning.wariness * self.pace.wariness
-            dips = weak_cells.of_stiff_edges(dual, np.arange(problem.size), mesh, wariness)
+            dips = weak_cells.of_stiff_edges(dual, np.arange(problem.size), mesh, self._wariness)
             losses = np.maximum.reduce([losses, dips, weak_cells.of_kinks(dual, mesh)])
             if self.is_stiff.all() and self.part.flips is not None:
                 losses = self._reweighed(losses, dual, target)

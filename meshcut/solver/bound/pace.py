@@ -9,7 +9,7 @@ class Pace(NamedTuple):
 
     negligible: float = math.inf  # the loss that a cell may keep
     effort: int = 1  # multiplies the passes, and divides their tolerances
-    wariness: float = 1.0  # multiplies the guessed losses of stiff edges
+    wariness: float = 1.0  # multiplies that of the tuning
     best_gap: float = math.inf
     idle_rounds: int = 0  # since the gap last shrank by a tenth
 

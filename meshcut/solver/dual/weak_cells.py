@@ -19,13 +19,23 @@ from meshcut.solver.dual.sweeps import Graph, Messages
 
 
 def of_discounts(
-    mesh: Mesh, dual: Dual | None, variables: Ints, discounts: Discounts, chosen: Ints | None = None
+    mesh: Mesh,
+    dual: Dual | None,
+    variables: Ints,
+    discounts: Discounts,
+    chosen: Ints | None = None,
+    wariness: float = 1.0,
 ) -> Floats:
-    """Return what each cell charges a chosen point, or one that its discount makes nearly best."""
+    """Return what each cell charges a chosen point, or one that its discount makes nearly best.
+
+    Along a flat valley the beliefs overstate how far from best a point is, by up to `wariness`.
+    """
     below, above, owed = *discounts, discounts.owed
     contends = np.zeros(len(owed), dtype=np.bool_)
     if dual is not None:
-        contends = dual.messages.beliefs[dual.energy.labels.points_of(variables)] <= owed / 2
+        contends = (
+            dual.messages.beliefs[dual.energy.labels.points_of(variables)] <= wariness * owed / 2
+        )
     if chosen is not None:
         contends[chosen] = True
     # A cell that charges a point far less than its other cell does is not what holds it down.
