@@ -25,9 +25,12 @@ def test_a_flat_valley_between_tied_phases_is_refined_all_at_once(coupling, fiel
 
 
 def test_a_certificate_spares_the_variables_that_add_nothing_to_its_gap(tmp_path):
-    model, path, points = ising_grid(16, 6.0, 20.0), tmp_path / "proof.npz", []
+    """As in a photograph, most of the grid is frozen, and a small patch is in doubt."""
+    edges, path, points = ising_grid(16, 1.0, 1.0).edges, tmp_path / "proof.npz", []
+    is_frozen = np.arange(256) >= 16
+    model = Model.from_ising(2.0 * is_frozen, edges, np.where(is_frozen[edges[:, 0]], 4.0, 0.3))
     for tuning in Tuning(), Tuning(blameless=-np.inf):
         solve(model, 1e-4, certificate=path, tuning=tuning)
         assert verify(model, path).gap <= 1e-4
         points.append(np.load(path)["mesh_counts"].sum())
-    assert points[0] < 0.9 * points[1]
+    assert points[0] < 0.8 * points[1]
