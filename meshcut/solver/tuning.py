@@ -139,7 +139,7 @@ class Tuning(NamedTuple):
     by_cuts: Refining = Refining(0.175, 2.5, 0.3, 0.9)  # a cut starts afresh on each mesh
     surplus: float = 0.5  # in nats, which the first flow tries to leave at each variable
     leeway: float = 0.1  # as `ceiling_leeway`
-    block_passes: Rule = Rule(0.16, 8, 96)  # between two bounds, of the root of the part's size
+    block_passes: Rule = Rule(0.16, 12, 96)  # between two bounds, of the root of the part's size
     most_blocks: int = 8  # on one mesh
     worthwhile_gain: float = 0.05  # of the gap, which a block must close for another to follow
     poor_round: float = 0.3  # a round is poor if it leaves this share of the gap
