@@ -249,13 +249,14 @@ class MeshSearch:
     def _reweighed(self, losses: Floats, dual: Dual, target: float) -> Floats:
         """Correct the guessed losses by where the gap really arises."""
         mesh, point, is_lagging = self.mesh, self.bracket.point, self._is_lagging(target)
-        if not is_lagging and (self.pace.idle_rounds or not self.is_thrifty):
+        is_sparing = self.is_thrifty and self.pace.idle_rounds < 2
+        if not (is_lagging or is_sparing):
             return losses
         blamed = weak_cells.of_the_gap(dual, mesh, point.logits)
-        if is_lagging:
-            return np.maximum(losses, self.tuning.blame * blamed)
-        least = self.tuning.blameless * self.bracket.gap / len(mesh.counts)
-        return losses * (np.add.reduceat(blamed, mesh.start[:-1]) > least).repeat(mesh.counts)
+        if is_sparing:
+            least = self.tuning.blameless * self.bracket.gap / len(mesh.counts)
+            losses = losses * (np.add.reduceat(blamed, mesh.start[:-1]) > least).repeat(mesh.counts)
+        return np.maximum(losses, self.tuning.blame * blamed) if is_lagging else losses
 
     def _unless_stuck(self, has_finer_mesh: bool) -> "MeshSearch":
         """Return the search, or if its rounds have stopped paying, one by cuts or an ended one."""
