@@ -129,9 +129,7 @@ class Tuning(NamedTuple):
     stiff_share: float = 0.3
     momentum: float = 0.92
     frustrated_momentum: float = 0.75
-    wariness: float = (
-        4.0  # multiplies what a cell is guessed to lose, against the beliefs beside it
-    )
+    wariness: float = 4.0  # weighs a cell's guessed loss against the beliefs beside it
 
     # The mesh search of a part.
     part_load: float = 3000  # smaller components share a part

@@ -27,6 +27,13 @@ def test_rounding_reaches_the_neighbouring_float():
         assert (rounded(x) == neighbour)[abs(x) > 1e-150].all()
 
 
+def test_a_product_moves_a_positive_number_outward():
+    powers = 2.0 ** np.arange(-900, 900)
+    x = np.r_[powers, np.nextafter(powers, 0), powers * np.linspace(1, 2, len(powers))]
+    assert (x * intervals._UP >= np.nextafter(x, np.inf)).all()
+    assert (x * intervals._DOWN <= np.nextafter(x, 0)).all()
+
+
 def test_operations_enclose_the_exact_results():
     a, b = (Interval(*np.sort(RNG.normal(size=(2, 200)), axis=0)) for _ in range(2))
     for operation in (lambda x, y: x + y, lambda x, y: x - y, lambda x, y: x * y):

@@ -33,9 +33,8 @@ def of_discounts(
     below, above, owed = *discounts, discounts.owed
     contends = np.zeros(len(owed), dtype=np.bool_)
     if dual is not None:
-        contends = (
-            dual.messages.beliefs[dual.energy.labels.points_of(variables)] <= wariness * owed / 2
-        )
+        beliefs = dual.messages.beliefs[dual.energy.labels.points_of(variables)]
+        contends = beliefs <= wariness * owed / 2
     if chosen is not None:
         contends[chosen] = True
     # A cell that charges a point far less than its other cell does is not what holds it down.

@@ -122,6 +122,19 @@ def test_each_kind_of_term_pays_for_its_own_rounding(large):
         assert 0 < loss < 1e-11
 
 
+@pytest.mark.parametrize("scale", [1e-6, 30, 1e4])
+def test_an_open_variable_pays_for_the_rounding_of_its_new_field(scale):
+    rng = np.random.default_rng(0)
+    for weight, cavity in rng.normal(0, [scale, 3], (100, 2)):
+        problem = Problem.of(Model([0, 0], [(0, 1)], weight), Counting(1e-9))
+        guess = Point(np.inf, np.array([0, cavity]), np.zeros((1, 2)))
+        found = prove_detachment(problem, box_around(guess, 0.0), guess, np.array([True, False]))
+        with mpmath.workdps(50):
+            odds = mpmath.exp(cavity)
+            field = mpmath.log((1 + odds * mpmath.exp(weight)) / (1 + odds))
+            assert abs(found.rest.theta[0] - field) <= -found.constants[0] < 1e-14 * (1 + 4 * scale)
+
+
 def test_underflow_is_allowed_for():
     problem = Problem.of(Model([2e-323], [], []), Counting(0.0))
     guess = Point(np.inf, np.array([0.3]), np.empty((0, 2)))
