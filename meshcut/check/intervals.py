@@ -12,7 +12,7 @@ from meshcut.arrays import Floats, Ints
 # several times as quick as np.nextafter.
 _OVER_HALF_A_PLACE = 2.0**-53 + 2.0**-105
 _TINY = 1e-200  # covers underflow
-# A positive number far from underflow needs only a product, which moves it by a place or two.
+# For a positive x far from underflow, x * _UP does the work of up(x), and x * _DOWN of down(x).
 _UP, _DOWN = 1 + 2.0**-52, 1 - 2.0**-52
 
 
@@ -58,6 +58,7 @@ def add_below(total: Floats, index: Ints, values: Floats) -> None:
     """np.add.at, rounding down. Adding in pairs keeps the loss small where an index repeats."""
     order = np.argsort(index, kind="stable")
     index, values = index[order], values[order]
+    # An entry's rank is its place among those with the same index.
     place = np.arange(len(index))
     rank = place - np.maximum.accumulate(place * (np.diff(index, prepend=-1) > 0))
     while rank.any():

@@ -133,16 +133,13 @@ class GapLine:
 
 def compile_notice() -> AbstractContextManager[None]:
     """Say so, once, if Numba finds no cached code."""
-    from numba.core import event
+    from meshcut.runtime.jit import at_first_compilation  # deferred: Numba is slow to load
 
-    class Announcer(event.RecordingListener):
-        def on_start(self, started: Any) -> None:
-            if not self.buffer:
-                advice = "later runs load them from disk"
-                if started.data["dispatcher"].stats.cache_path is None:
-                    advice = "to keep them, set NUMBA_CACHE_DIR to a folder that can be written"
-                # print finds the stream that a live display has redirected; click.echo may not.
-                print(f"Compiling kernels; {advice}.", file=sys.stderr)
-            super().on_start(started)
+    def announce(dispatcher: Any) -> None:
+        advice = "later runs load them from disk"
+        if dispatcher.stats.cache_path is None:
+            advice = "to keep them, set NUMBA_CACHE_DIR to a folder that can be written"
+        # print finds the stream that a live display has redirected; click.echo may not.
+        print(f"Compiling kernels; {advice}.", file=sys.stderr)
 
-    return event.install_listener("numba:compile", Announcer())
+    return at_first_compilation(announce)

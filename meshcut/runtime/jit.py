@@ -1,6 +1,7 @@
 """The settings that every compiled kernel shares."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast
 
 import numba
@@ -28,6 +29,18 @@ class _CompileTimer(event.Listener):
 
 
 event.register("numba:compile", _CompileTimer())
+
+
+def at_first_compilation(action: Callable[[Any], object]) -> AbstractContextManager[None]:
+    """Within the block, call `action` once, with the first function that Numba has to compile."""
+
+    class Listener(event.RecordingListener):
+        def on_start(self, started: Any) -> None:
+            if not self.buffer:
+                action(started.data["dispatcher"])
+            super().on_start(started)
+
+    return event.install_listener("numba:compile", Listener())
 
 
 def kernel(function: _Function) -> _Function:

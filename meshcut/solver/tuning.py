@@ -142,7 +142,8 @@ class Tuning(NamedTuple):
     worthwhile_gain: float = 0.05  # of the gap, which a block must close for another to follow
     poor_round: float = 0.3  # a round is poor if it leaves this share of the gap
     blame: float = 0.2  # after which a cell is taken to lose this share of the gap beside it
-    blameless: float = 0.03  # a thrifty search spares variables with under this share of the mean
+    # A certificate's search splits no cell of a variable with under this share of the mean gap.
+    blameless: float = 0.03
     patience: int = 10  # the idle rounds after which sweeps give way to cuts
     frustrated_patience: int = 2  # or to branching
     cut_strength: float = 20.0  # the largest W for which a cut's mesh can be fine enough

@@ -249,6 +249,7 @@ class MeshSearch:
     def _reweighed(self, losses: Floats, dual: Dual, target: float) -> Floats:
         """Correct the guessed losses by where the gap really arises."""
         mesh, point, is_lagging = self.mesh, self.bracket.point, self._is_lagging(target)
+        # If rounds keep failing, the spared variables may be the cause.
         is_sparing = self.is_thrifty and self.pace.idle_rounds < 2
         if not (is_lagging or is_sparing):
             return losses

@@ -24,7 +24,7 @@ from meshcut.solver.types import Bound, Box, Point
 
 # Past this ρ, an edge's own entropy would cost more than its tangent plane does.
 _LARGEST_RHO = 1e3
-_UNDERFLOW = 1e-290
+_UNDERFLOW = 1e-290  # taken off each constant, since an error this small is not relative
 _SATURATED = 40.0  # a cavity further out than this changes no term by more than its rounding
 
 
