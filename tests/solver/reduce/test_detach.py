@@ -135,6 +135,20 @@ def test_an_open_variable_pays_for_the_rounding_of_its_new_field(scale):
             assert abs(found.rest.theta[0] - field) <= -found.constants[0] < 1e-14 * (1 + 4 * scale)
 
 
+def test_a_tangent_plane_pays_for_its_own_rounding():
+    """Each θ cancels the plane's field, so the variables' own allowance is next to nothing."""
+    for weight, *logits in np.random.default_rng(0).normal(0, [1e4, 2, 2], (100, 3)):
+        theta = -weight * expit(logits[::-1])
+        problem = Problem.of(Model(theta, [(0, 1)], weight), Counting.mean_field())
+        guess = Point(np.inf, np.array(logits), np.zeros((1, 2)))
+        found = prove_detachment(problem, box_around(guess, 0.0), guess, np.zeros(2, dtype=bool))
+        with mpmath.workdps(50):
+            q = [mpmath.sigmoid(x) for x in logits]
+            entropy = -sum(x * mpmath.log(x) + (1 - x) * mpmath.log(1 - x) for x in q)
+            exact = -mpmath.fdot(theta, q) - entropy - q[0] * q[1] * weight
+            assert 0 < exact - mpmath.fsum(found.constants) < 1e-9
+
+
 def test_underflow_is_allowed_for():
     problem = Problem.of(Model([2e-323], [], []), Counting(0.0))
     guess = Point(np.inf, np.array([0.3]), np.empty((0, 2)))
