@@ -36,10 +36,10 @@ def bracket_on_box(problem: Problem, box: Box, tuning: Tuning, with_rivals: bool
     those are belief propagation's top and bottom fixed points, which may be each other's rivals.
     """
     is_open = settling_costs(problem, box) > tuning.rough_cost
-    lo, hi = np.nan_to_num([box.lo, box.hi], posinf=0.0, neginf=0.0)
+    lo, hi = (np.where(np.isfinite(ends), ends, 0.0) for ends in (box.lo, box.hi))
     guess = Point(np.inf, (lo + hi) / 2, box.middle_fields)
     detachment = prove_detachment(problem, box, guess, is_open)
-    bound = detachment.prove_total([prove_crude_bound(detachment.rest)])
+    bound = detachment.prove_total([prove_crude_bound(detachment.rest)] if is_open.any() else [])
     if (hi - lo).max(initial=0) < tuning.rival_distance:
         return Bracket(point_at(problem, guess.logits, guess.fields), bound)
     corners = tuple(point_at(problem, at, guess.fields) for at in extreme_corners(problem, lo, hi))
